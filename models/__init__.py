@@ -1,0 +1,1 @@
+"""What is learned: CTDNE, JODIE, signals, the ranker, training and evaluation."""
