@@ -1,0 +1,22 @@
+"""What a benchmark reports."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    work: str
+    figure: str
+    """What was measured, with its unit."""
+    baseline: str
+    """What it is compared with, and that thing's figure in the same run."""
+    ratio: float | None
+    goal: str
+
+
+def print_table(rows: Iterable[Row]) -> None:
+    """Print Markdown, a row as soon as it is measured."""
+    print("| Work | Figure | Baseline | Ratio | Goal |\n|---|---|---|--:|---|")
+    for row in rows:
+        ratio = "" if row.ratio is None else f"{row.ratio:.2f}×"
+        print(f"| {row.work} | {row.figure} | {row.baseline} | {ratio} | {row.goal} |", flush=True)
