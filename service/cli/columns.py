@@ -1,0 +1,28 @@
+"""The options with which every command that reads a file names its columns."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from .console import notes
+
+
+def _option(flag: str, description: str, metavar: str = "NAME") -> Any:
+    return typer.Option(flag, help=description, metavar=metavar, rich_help_panel="Columns", show_default=False)
+
+
+UserColumn = Annotated[str | None, _option("--user-column", "The user, or an edge's source. With no header, a number.")]
+ItemColumn = Annotated[str | None, _option("--item-column", "The item, or an edge's target.")]
+TimeColumn = Annotated[str | None, _option("--time-column", "The time: epoch seconds, milliseconds or dates.")]
+TypeColumn = Annotated[str | None, _option("--type-column", "The event's type, such as view or purchase.")]
+ValueColumn = Annotated[str | None, _option("--value-column", "A number, such as a rating or a price.")]
+LabelColumn = Annotated[str | None, _option("--label-column", "The user's state after the event, 0 or 1.")]
+IdColumn = Annotated[str | None, _option("--id-column", "The event's own id, by which repeats are dropped.")]
+FeatureColumns = Annotated[list[str] | None, _option("--feature-column", "A list of numbers, or one. Repeatable.")]
+TimeFormat = Annotated[str | None, _option("--time-format", "How dates are written, as in '%d/%m/%Y %H:%M'.", "FORMAT")]
+
+
+def show_mapping(mapping: Mapping[str, str]) -> None:
+    """Say on stderr which column was read for each field."""
+    notes.print("Columns: " + ", ".join(f"{field} = {column!r}" for field, column in mapping.items()))
