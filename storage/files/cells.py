@@ -11,7 +11,9 @@ from ..errors import InputError
 from .table import Table
 
 _MESSAGES = 5
-_TRUTH = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "false": 0, "no": 0}
+_TRUE = ["1", "1.0", "true", "t", "yes", "y", "in stock", "in_stock"]
+_FALSE = ["0", "0.0", "false", "f", "no", "n", "out of stock", "out_of_stock"]
+_TRUTH = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
 _NO_VALUE = ["", "-", "NA", "N/A", "n/a", "null", "NULL", "None", r"\N"]
 
 
@@ -65,7 +67,7 @@ class Cells:
         elif column in self.table.non_text.columns:
             self.refuse(self.table.non_text[column], field, column, "must be text or an integer")
         text = as_text(cells)
-        if cells is not text or self.table.lines is None:
+        if (text == "").any():
             text = text.replace("", None)
         if required:
             self.refuse(text.is_null(), field, column, "is empty")
@@ -95,7 +97,7 @@ class Cells:
         """[rows, F] from lists, or from text such as `[1, 2]`. F is the usual length; an empty cell gives zeros."""
         lists = self.table.frame[column]
         if not isinstance(lists.dtype, pl.List | pl.Array):
-            lists = as_text(lists).str.extract_all(r"[^\s,;\[\]]+")
+            lists = as_text(lists).str.extract_all(r'[^\s,;"\[\]]+')
         lists = lists.cast(pl.List(pl.Float32), strict=False)
         lengths = lists.list.len().fill_null(0)
         usual = lengths.filter(lengths > 0).mode().sort()
@@ -108,7 +110,7 @@ class Cells:
             self.refuse((lengths > 0) & ~whole, field, column, f"must have {width} numbers, as most rows do")
             vectors[whole.to_numpy()] = lists.filter(whole).list.to_array(width).to_numpy()
             finite = (np.abs(vectors) <= np.float32(limits.MAGNITUDE)).all(axis=1)
-            self.refuse(pl.Series(~finite), field, column, f"must all be numbers within ±{limits.MAGNITUDE:g}")
+            self.refuse(pl.Series(np.asarray(~finite)), field, column, f"must all be numbers within ±{limits.MAGNITUDE:g}")
         return vectors
 
     def _mark(self, where: pl.Series) -> list[int]:

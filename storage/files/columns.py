@@ -25,12 +25,17 @@ class Columns:
 BY_USUAL_NAMES = Columns()
 JODIE_FEATURES = "comma_separated_list_of_features"
 
+_ITEM_IDS = (
+    "item item_id product_id movie_id article_id content_id video_id track_id song_id book_id business_id "
+    "stock_code sku asin parent_asin iid i"
+)
+
 # Best first. Names match whatever their case and punctuation.
 USUAL_NAMES = {
     "user": "user user_id customer_id customer visitor_id visitor uid u member_id account_id client_id household_id "
     "reviewer_id distinct_id anonymous_id session_id session",
-    "item": "item item_id product_id movie_id article_id content_id video_id track_id song_id book_id business_id "
-    "stock_code sku asin parent_asin iid i product movie",
+    "item": f"{_ITEM_IDS} product movie",
+    "catalogue item": f"{_ITEM_IDS} id product movie",
     "time": "timestamp ts event_time event_timestamp datetime time unix_time unix_review_time timestamp_ms created_at "
     "occurred_at transaction_timestamp invoice_date order_date event_date date t_dat t",
     "type": "event_type event event_name feedback_type behavior_type interaction_type action type",
@@ -41,7 +46,7 @@ USUAL_NAMES = {
     "features": f"features {JODIE_FEATURES}",
     "source": "source source_id src from from_id from_node_id sender node_1 head u",
     "target": "target target_id dst destination to to_id to_node_id recipient receiver node_2 tail v i",
-    "title": "title name product_name product_title item_name movie_title description",
+    "title": "title name product_name product_title item_name movie_title",
     "available": "available is_available in_stock availability",
     "attributes": "attributes",
     "categories": "categories category genres genre tags class department product_category category_id category_code",

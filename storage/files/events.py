@@ -82,7 +82,8 @@ def _fields(cells: Cells, mapping: dict[str, str], time_format: str | None) -> p
 
 
 def _feature_columns(names: list[str], columns: Columns) -> list[str]:
-    found = [find_column(names, "features", name) for name in columns.features or [None]]
+    chosen = [find_column(names, "features", name) for name in columns.features or ()]
+    found = chosen or [find_column(names, "features")]
     return [name for name in found if name is not None]
 
 

@@ -17,6 +17,8 @@ from ..errors import InputError
 from .columns import JODIE_FEATURES
 
 _SAMPLE_LINES = 200
+_QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
+_NUMERIC = re.compile(r"[-\d.\s]*")
 _REMARKS = re.compile(r"(?:[ \t]*(?:[%#].*)?\n)*")
 
 
@@ -58,7 +60,8 @@ def find_layout(text: str) -> Layout | None:
     above = text.count("\n", 0, start)
     sample = "".join(line[0] for line in islice(re.compile(r".*\n?").finditer(text, start), _SAMPLE_LINES))
     if "\0" in sample:
-        raise InputError("line 1: not UTF-8 text; save the file as UTF-8 CSV")
+        line = above + sample.count("\n", 0, sample.index("\0")) + 1
+        raise InputError(f"line {line}: not UTF-8 text, for it has a NUL byte; save the file as UTF-8 CSV")
     if not sample.strip():
         return None
     separator, rows = _split(sample)
@@ -75,12 +78,12 @@ def find_layout(text: str) -> Layout | None:
 
 
 def _split(sample: str) -> tuple[str, list[_Row]]:
-    separator, _ = _sniff(sample)
+    separator = _find_separator(sample)
     rows = _rows(sample, separator)
     # DuckDB never proposes a space, and some edge lists mix spaces with a tab.
     blank_separated = _rows(single_spaced(sample), " ")
     width = _usual_reach(rows)
-    mixed = separator == "\t" and width == 2 and all(re.fullmatch(r"[-\d.\s]*", line) for line in sample.split("\n"))
+    mixed = separator == "\t" and width == 2 and _NUMERIC.fullmatch(sample)
     if (width == 1 or mixed) and _usual_reach(blank_separated) > width:
         return " ", blank_separated
     return separator, rows
@@ -115,27 +118,30 @@ def _top(rows: list[_Row]) -> tuple[int, bool]:
 
 
 def _has_header(rows: list[_Row]) -> bool:
+    # The sniffer would take a first row with the ID 007 for a header, since that is text above integers.
+    if all(_NUMERIC.fullmatch(cell) for cell in rows[0].cells):
+        return False
     sample = io.StringIO()
     width = rows[0].reach
     cells = ([cell.strip() for cell in row.cells[:width]] + [""] * (width - len(row.cells)) for row in rows)
     csv.writer(sample, lineterminator="\n").writerows(cells)
-    return _sniff(sample.getvalue(), ", delim=','")[1]
+    return _sniff(sample.getvalue(), """quote='"', escape='"', delim=',', skip=0""")[1]
 
 
-def _sniff(sample: str, options: str = "") -> tuple[str, bool]:
+def _find_separator(sample: str) -> str:
+    # Quoted fields hold no evidence, and a stray or unclosed quote would stop the sniffer.
+    return _sniff(_QUOTED.sub("x", sample), "quote='', escape=''")[0]
+
+
+def _sniff(sample: str, options: str) -> tuple[str, bool]:
     """The separator, and whether the first row is a header."""
-    query = f"""select Delimiter, HasHeader
-        from sniff_csv(?, quote='"', escape='"', comment='', skip=0, null_padding=true, strict_mode=false{options})"""
-    offline: dict[str, str | bool | int | float | list[str]] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "threads": 1,
-    }
-    with TemporaryDirectory() as folder, duckdb.connect(config=offline) as connection:
+    query = f"select Delimiter, HasHeader from sniff_csv(?, comment='', null_padding=true, {options})"
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with TemporaryDirectory() as folder, duckdb.connect(config={**offline, "threads": 1}) as connection:
         path = Path(folder, "sample.csv")
         path.write_text(sample, encoding="utf-8")
         try:
             [(separator, named)] = connection.execute(query, [str(path)]).fetchall()
         except duckdb.Error:
-            raise InputError("first lines: no separator splits them into columns; check their quotes") from None
+            raise InputError("first lines: no separator splits them into columns") from None
     return separator, named

@@ -12,6 +12,7 @@ from .cells import Cells, as_numbers, as_text
 
 _ISO = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f UTC")
+_SPREADSHEET_DAYS = (36_526, 51_136)  # the years 2000 to 2039
 _PLAIN_DATES = ("%Y-%m-%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y")
 
 
@@ -27,7 +28,7 @@ def read_times(cells: Cells, column: str, time_format: str | None) -> pl.Series:
     else:
         numbers = as_numbers(written)
         if time_format is None:
-            _refuse_compact_dates(numbers, column)
+            _refuse_numeric_dates(numbers, column)
         too_large = ~(numbers.abs() < limits.TIMESTAMP_BELOW)
         cells.refuse(too_large, "time", column, "is out of range for epoch seconds or milliseconds")
         seconds = _divided(numbers, 1000).zip_with(numbers >= limits.MILLISECONDS_FROM, numbers)
@@ -40,8 +41,16 @@ def read_times(cells: Cells, column: str, time_format: str | None) -> pl.Series:
     return seconds
 
 
-def _refuse_compact_dates(numbers: pl.Series, column: str) -> None:
-    if numbers.is_between(19700101, 21000101).all() and numbers.count():
+def _refuse_numeric_dates(numbers: pl.Series, column: str) -> None:
+    """Dates written as numbers would pass for seconds in 1970."""
+    if not numbers.count():
+        return
+    if numbers.is_between(*_SPREADSHEET_DAYS).all():
+        raise InputError(
+            f"column {column!r} reads as a spreadsheet's day numbers and as seconds ({numbers.drop_nulls()[0]:g}): "
+            "save it as ISO 8601 dates, or settle it with --time-format '%s'"
+        )
+    if numbers.is_between(19700101, 21000101).all():
         text = numbers.drop_nulls().cast(pl.Int64).cast(pl.String)
         if not text.str.to_date("%Y%m%d", strict=False).has_nulls():
             raise InputError(
@@ -66,7 +75,8 @@ def _dates(text: pl.Series) -> pl.Series:
     dashed = rest.str.replace(r"^(\d+)[/.](\d+)[/.](\d+),?", "${1}-${2}-${3}")
     found = _parsed(dashed.set(dashed.str.contains(r"^\d\d?-\d\d?-"), None), _with_clocks(*_PLAIN_DATES))
     found = found.fill_null(_day_and_month(dashed, rest))
-    found = found.fill_null(pl.Series([_rare_iso(cell) for cell in rest.set(found.is_not_null(), None)], dtype=float))
+    rare = [_rare_iso(cell) for cell in rest.set(found.is_not_null(), None)]
+    found = found.fill_null(pl.Series(rare, dtype=pl.Float64))
     return seconds.fill_null(text.replace_strict(rest, found, default=None, return_dtype=pl.Float64))
 
 
