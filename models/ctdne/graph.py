@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..simd import Doubles, Ints, kernel
 from .options import Options
@@ -29,8 +30,12 @@ class WalkGraph(NamedTuple):
 
 def walk_graph(sources: Ints, targets: Ints, times: Doubles, nodes: int, options: Options) -> WalkGraph:
     """Index undirected edges given in any order. Loops are left out: they relate a node to no other."""
+    temporal = options.mode == "temporal"
+    kept = sources != targets
+    if temporal and options.ties:
+        kept &= ~_echoes(sources, targets, times)
     order = np.argsort(times, kind="stable")
-    order = order[(sources != targets)[order]]
+    order = order[kept[order]]
     ends, times = np.column_stack((sources[order], targets[order])), times[order]
     degrees = np.bincount(ends.ravel(), minlength=nodes)
     offsets = np.concatenate(([0], np.cumsum(degrees))).astype(np.int32)
@@ -38,7 +43,6 @@ def walk_graph(sources: Ints, targets: Ints, times: Doubles, nodes: int, options
     hops, edges, hop_times = np.empty((ends.size, 4), np.int32), np.empty_like(ends), np.empty(ends.size)
     _place(ends, times, offsets, offsets[:-1].copy(), hops, edges, hop_times)
 
-    temporal = options.mode == "temporal"
     if temporal:
         _order_in_time(hops, hop_times, offsets, options.ties)
     else:
@@ -47,6 +51,15 @@ def walk_graph(sources: Ints, targets: Ints, times: Doubles, nodes: int, options
     start = sampler(options.start_edge, -times[::-1], linked[:0], scale)
     onward = sampler(options.next_edge if temporal else "uniform", hop_times, offsets[linked], scale)
     return WalkGraph(hops, edges, offsets, linked, start, onward, temporal)
+
+
+def _echoes(sources: Ints, targets: Ints, times: Doubles) -> NDArray[np.bool_]:
+    """Which edges repeat the pair and time of another. A walk could bounce between the two for ever."""
+    pairs = np.minimum(sources, targets).astype(np.int64) << 32 | np.maximum(sources, targets)
+    order = np.lexsort((pairs, times))
+    echoes = np.zeros(len(order), np.bool_)
+    echoes[order[1:]] = (np.diff(pairs[order]) == 0) & (np.diff(times[order]) == 0)
+    return echoes
 
 
 def _default_scale(times: Doubles) -> float:

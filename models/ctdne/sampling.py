@@ -23,7 +23,7 @@ class Sampler(NamedTuple):
 
 
 def random_stream(*seeds: int) -> Stream:
-    return np.random.SeedSequence(seeds).generate_state(1, np.uint64)
+    return np.random.SeedSequence(seeds).generate_state(1, np.uint64).astype(np.uint64)
 
 
 def sampler(distribution: Distribution, times: Doubles, breaks: Ints, scale: float) -> Sampler:

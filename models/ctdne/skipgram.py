@@ -57,10 +57,10 @@ def train(
     labels[0, ::outputs] = 1.0
     steps, saved = zero_rows(1, _GROUP * outputs), zero_rows(outputs, WIDTH)
     batch = _Batch(np.empty(_GROUP, np.int32), np.empty(outputs, np.int32), labels, steps, saved)
-    _train(embedding, walks, _noise(walks.tokens), window, span, batch, stream)
+    _train(embedding, walks, noise_table(walks.tokens), window, span, batch, stream)
 
 
-def _noise(tokens: Ints) -> Ints:
+def noise_table(tokens: Ints) -> Ints:
     """A table that holds each node in proportion to its count to the power 3/4."""
     nodes, counts = np.unique(tokens, return_counts=True)
     ends = np.rint(np.cumsum(counts**_NOISE_POWER)).astype(np.int64)
@@ -86,7 +86,7 @@ def _train(
             position, end = max(centre - reach, bounds[walk]), min(centre + reach + 1, bounds[walk + 1])
             while position < end:
                 size = 0
-                while position < end and size < _GROUP:
+                while position < end and size < len(batch.inputs):
                     batch.inputs[size] = tokens[position]
                     size += position != centre
                     position += 1

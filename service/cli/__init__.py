@@ -6,6 +6,7 @@ import typer
 
 from ...storage.errors import NextedgeError
 from .console import notes
+from .embed import embed
 
 app = typer.Typer(
     help="Learn from a stream of interactions, and predict what each user touches next.",
@@ -13,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(embed)
 
 
 @app.callback()
