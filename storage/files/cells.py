@@ -14,7 +14,7 @@ _MESSAGES = 5
 _TRUE = ["1", "1.0", "true", "t", "yes", "y", "in stock", "in_stock"]
 _FALSE = ["0", "0.0", "false", "f", "no", "n", "out of stock", "out_of_stock"]
 _TRUTH = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
-_NO_VALUE = ["", "-", "NA", "N/A", "n/a", "null", "NULL", "None", r"\N"]
+NO_VALUE = ["", "-", "NA", "N/A", "n/a", "null", "NULL", "None", r"\N"]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Cells:
         cells = self.table.frame[column]
         numbers = as_numbers(cells)
         if numbers.null_count() > cells.null_count():
-            written = ~as_text(cells).str.strip_chars().is_in(_NO_VALUE)
+            written = ~as_text(cells).str.strip_chars().is_in(NO_VALUE)
             self.refuse(numbers.is_null() & cells.is_not_null() & written, field, column, "must be a plain number")
         self.refuse(~(numbers.abs() <= limits.MAGNITUDE), field, column, f"must be within ±{limits.MAGNITUDE:g}")
         return numbers.cast(pl.Float32)
@@ -89,7 +89,7 @@ class Cells:
         """Int8 0 or 1, null where the cell is empty."""
         text = as_text(self.table.frame[column]).str.strip_chars()
         flags = text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Int8)
-        written = text.is_not_null() & ~text.is_in(_NO_VALUE)
+        written = text.is_not_null() & ~text.is_in(NO_VALUE)
         self.refuse(flags.is_null() & written, field, column, "must be 0, 1, true or false")
         return flags
 
@@ -110,7 +110,9 @@ class Cells:
             self.refuse((lengths > 0) & ~whole, field, column, f"must have {width} numbers, as most rows do")
             vectors[whole.to_numpy()] = lists.filter(whole).list.to_array(width).to_numpy()
             finite = (np.abs(vectors) <= np.float32(limits.MAGNITUDE)).all(axis=1)
-            self.refuse(pl.Series(np.asarray(~finite)), field, column, f"must all be numbers within ±{limits.MAGNITUDE:g}")
+            self.refuse(
+                pl.Series(np.asarray(~finite)), field, column, f"must all be numbers within ±{limits.MAGNITUDE:g}"
+            )
         return vectors
 
     def _mark(self, where: pl.Series) -> list[int]:

@@ -11,14 +11,14 @@ import msgspec
 import polars as pl
 
 from .. import limits
-from .cells import Cells, as_text
+from .cells import NO_VALUE, Cells, as_numbers, as_text
 from .columns import find_column, missing_column, usual_columns
 from .table import read_table
 
 Attribute = str | float | bool
 
 # No leading zeros and at most 15 digits before the point, so that codes such as 007 and long IDs stay text.
-_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d\d?)?$"
+_NUMBER = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]\d\d?)?$"
 
 
 class ItemRow(TypedDict):
@@ -142,11 +142,13 @@ def _typed(written: pl.Series) -> list[Any]:
         return written.to_list()
     if written.str.to_lowercase().is_in(["true", "false"]).all():
         return (written.str.to_lowercase() == "true").to_list()
-    numeric = written.str.contains(_NUMBER)
+    given = written.set(written.is_in([*NO_VALUE, "NaN"]), None)
+    numbers = as_numbers(given.set(~given.str.contains(_NUMBER), None))
+    codes = given.filter(numbers.is_null()).str.contains(r"^\d+$").any()
     # A few cells such as "unknown" must not turn a column of years into text, which range filters would miss.
-    if numeric.sum() < 0.95 * written.count() or written.filter(~numeric).str.contains(r"^\d+$").any():
+    if codes or numbers.count() < max(1, 0.95 * given.count()):
         return written.to_list()
-    return [float(cell) if is_number else cell for cell, is_number in zip(written, numeric, strict=True)]
+    return [cell if number is None else number for cell, number in zip(given, numbers, strict=True)]
 
 
 def _attribute(value: Any) -> Attribute | None:

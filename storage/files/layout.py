@@ -19,7 +19,9 @@ from .columns import JODIE_FEATURES
 _SAMPLE_LINES = 200
 _QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
 _NUMERIC = re.compile(r"[-\d.\s]*")
-_REMARKS = re.compile(r"(?:[ \t]*(?:[%#].*)?\n)*")
+_EPOCH = re.compile(r"\d{9,}(\.\d+)?")
+# "# note" and "#note" are remarks; "#,user,item" and "#tag bob 1700000000" are rows.
+_REMARKS = re.compile(r"(?:[ \t]*(?:[%#][ %#].*|[%#](?!.*\d{9})[^,;|\t\n]*)?\n)*")
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,8 @@ def _top(rows: list[_Row]) -> tuple[int, bool]:
 
 
 def _has_header(rows: list[_Row]) -> bool:
-    # The sniffer would take a first row with the ID 007 for a header, since that is text above integers.
-    if all(_NUMERIC.fullmatch(cell) for cell in rows[0].cells):
+    # The sniffer sees a header in the ID 007 above integers, and in any row once a bad time makes all columns text.
+    if _NUMERIC.fullmatch("".join(rows[0].cells)) or any(_EPOCH.fullmatch(cell) for cell in rows[0].cells):
         return False
     sample = io.StringIO()
     width = rows[0].reach

@@ -85,6 +85,10 @@ def test_with_no_header_the_weight_is_never_the_time(file_of, text):
     assert triples(read_events(file_of(text))) == [("1", "2", 1700000000), ("3", "4", 1700000060)]
 
 
+def test_with_no_header_a_bad_time_does_not_make_a_header_of_the_first_row(file_of):
+    assert triples(read_events(file_of("a,b,1700000000\nc,d,soon\n"), skip_bad=True)) == [("a", "b", 1700000000)]
+
+
 def test_with_no_header_columns_are_chosen_by_number(file_of):
     assert triples(read_events(file_of("9,1,2\n"), Columns(user="2", item="3", time="1"))) == [("1", "2", 9)]
 

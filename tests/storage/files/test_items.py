@@ -52,6 +52,11 @@ def test_a_stray_word_leaves_a_column_of_years_numeric(file_of):
     assert (items[0]["attributes"], items[-1]["attributes"]) == ({"year": 1995}, {"year": "unknown"})
 
 
+def test_decimal_commas_and_placeholders_leave_prices_numeric(file_of):
+    items = read_items(file_of("item;price;region\na;4,5;NA\nb;n/a;EU\n")).items
+    assert [item["attributes"] for item in items] == [{"price": 4.5, "region": "NA"}, {"region": "EU"}]
+
+
 def test_the_item_column_can_be_named(file_of):
     path = file_of("ref,title\na,b\n")
     assert read_items(path, "ref").items[0]["item"] == "a"

@@ -56,6 +56,11 @@ def test_the_first_row_is_data_when_there_is_no_header(file_of, text):
     assert (table.named, table.frame.rows()) == (False, [("1", "2", "10"), ("3", "4", "20")])
 
 
+def test_a_row_that_starts_with_a_hash_is_no_remark(file_of):
+    assert read_table(file_of("#,user,item\n1,2,3\n")).frame.columns == ["#", "user", "item"]
+    assert read_table(file_of("#note\n#tag a 1700000000\n#tag b 1700000001\n")).frame["2"].to_list() == ["a", "b"]
+
+
 def test_line_numbers_count_titles_empty_rows_and_breaks_inside_quotes(file_of):
     table = read_table(file_of('# remark\nTitle\na,b,c\n1,2,3\n\n4,"x\ny",6\n7,8,9\n'))
     assert [table.locate(row) for row in range(3)] == ["line 4", "line 6", "line 8"]
