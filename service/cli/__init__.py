@@ -5,8 +5,10 @@ import sys
 import typer
 
 from ...storage.errors import NextedgeError
+from .classify import classify
 from .console import notes
 from .embed import embed
+from .spread import spread
 
 app = typer.Typer(
     help="Learn from a stream of interactions, and predict what each user touches next.",
@@ -15,6 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(embed)
+app.command()(classify)
+app.command()(spread)
 
 
 @app.callback()
