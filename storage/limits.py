@@ -2,7 +2,7 @@
 
 ID_LENGTH = 256
 TYPE_LENGTH = 64
-EVENT_TYPES = 256
+EVENT_TYPES = 48  # one bit each in a pair's record; events with no type count as one
 FEATURES = 1024
 MAGNITUDE = 1e30  # of `value` and each feature, so that they stay finite as float32
 

@@ -1,0 +1,44 @@
+"""Array types, and arrays that grow by rows."""
+
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Rows = NDArray[Any]
+"""An array of records with named fields."""
+
+CACHE_LINE = 64
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+def zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod((shape,) if isinstance(shape, int) else shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -buffer.ctypes.data % CACHE_LINE
+    return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned(array: _Array) -> _Array:
+    """A writable, contiguous copy that starts on a cache line."""
+    copy: Any = zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy  # type: ignore[no-any-return]
+
+
+def grown(array: _Array, rows: int) -> _Array:
+    """`array` itself if it has `rows` rows, or else a longer copy that ends in zeros."""
+    if rows <= len(array):
+        return array
+    longer: Any = zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer  # type: ignore[no-any-return]

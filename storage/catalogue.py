@@ -1,0 +1,128 @@
+"""Item metadata, availability and the filters over them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from .arrays import Ints, Mask, Rows, grown
+from .records import Attribute, Item
+
+SHOWN, HIDDEN, DELETED = 0, 1, 2
+
+LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("status", "u1"), ("listed", "?")])
+"""An item's row. `topics` has two bits set for each category, so that kernels can compare categories."""
+
+_TERM = np.dtype([("key", "u8"), ("number", "f8"), ("item", "i4")])
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Item).decode
+
+
+class Condition(NamedTuple):
+    """An attribute, or with `name` None a category, is one of `values`, or else a number from `low` to `high`."""
+
+    name: str | None
+    values: tuple[Attribute, ...] = ()
+    low: float = -np.inf
+    high: float = np.inf
+
+
+class Selection(NamedTuple):
+    """The items that pass a filter. Rows past the end of `mask` don't."""
+
+    mask: Mask
+    items: Ints
+
+
+def _term(name: str | None, value: Attribute) -> tuple[int, float]:
+    """Numbers share their attribute's key, so that ranges can be compared. Other values are part of the key."""
+    if isinstance(value, str | bool):
+        return xxh3_64_intdigest(_encode((name, value))), 0.0
+    return xxh3_64_intdigest(_encode(name)), value
+
+
+@dataclass
+class Catalogue:
+    """Indexed by the graph's item rows. Each category and attribute of an item is one row of `terms`."""
+
+    listings: Rows = field(default_factory=lambda: np.zeros(0, LISTING))
+    metadata: dict[int, bytes] = field(default_factory=dict)
+    terms: Rows = field(default_factory=lambda: np.zeros(0, _TERM))
+    used: int = 0
+    deleted: int = 0
+
+    def __post_init__(self) -> None:
+        self.select = lru_cache(maxsize=64)(self._select)
+
+    def reserve(self, items: int) -> None:
+        self.listings = grown(self.listings, items)
+
+    def get(self, row: int) -> Item | None:
+        return _decode(self.metadata[row]) if row in self.metadata else None
+
+    def upsert(self, rows: Iterable[int], updates: Iterable[Item]) -> None:
+        terms: list[tuple[int, float, int]] = []
+        for row, update in dict(self._updated(rows, updates)).items():
+            self._drop_terms(row)
+            first, topics = len(terms), 0
+            for category in update.categories or ():
+                key, _ = _term(None, category)
+                topics |= 1 << key % 64 | 1 << (key >> 6) % 64
+                terms.append((key, 0.0, row))
+            terms += [(*_term(name, value), row) for name, value in (update.attributes or {}).items()]
+            status = HIDDEN if update.available is False else SHOWN
+            self.listings[row] = topics, self.used + first, len(terms) - first, status, True
+        self.terms = grown(self.terms, self.used + len(terms))
+        self.terms[self.used : self.used + len(terms)] = terms
+        self.used += len(terms)
+        self.select.cache_clear()
+
+    def _updated(self, rows: Iterable[int], updates: Iterable[Item]) -> Iterable[tuple[int, Item]]:
+        for row, update in zip(rows, updates, strict=True):
+            if old := self.get(row):
+                given = {name: value for name, value in msgspec.structs.asdict(update).items() if value is not None}
+                update = msgspec.structs.replace(old, **given)
+            self.metadata[row] = _encode(update)
+            yield row, update
+
+    def delete(self, row: int) -> None:
+        """The item stays deleted whatever events follow, until it is upserted again."""
+        self._drop_terms(row)
+        self.metadata.pop(row, None)
+        self.listings[row] = 0, 0, 0, DELETED, False
+        self.deleted += 1
+        self.select.cache_clear()
+
+    def _drop_terms(self, row: int) -> None:
+        _, first, count, status, _ = self.listings[row].item()
+        self.deleted -= status == DELETED
+        if count:
+            self.terms["key"][first : first + count] = 0
+
+    def _select(self, conditions: tuple[Condition, ...]) -> Selection:
+        terms = self.terms[: self.used]
+        passing = np.ones(len(self.listings), np.bool_)
+        for name, values, low, high in conditions:
+            wanted = np.array([(*_term(name, value), 0) for value in values or (0.0,)], _TERM)
+            found = terms[np.isin(terms["key"], wanted["key"])]
+            if values:
+                numbers = wanted["number"][wanted["key"] == _term(name, 0.0)[0]]
+                found = found[(found["key"] != _term(name, 0.0)[0]) | np.isin(found["number"], numbers)]
+            else:
+                found = found[(found["number"] >= low) & (found["number"] <= high)]
+            matching = np.zeros_like(passing)
+            matching[found["item"]] = True
+            passing &= matching
+        return Selection(passing, np.flatnonzero(passing).astype(np.int32))
+
+    def renumbered(self, kept: Ints, numbers: Ints) -> "Catalogue":
+        """For a graph whose items are the rows `kept` of this one; `numbers` maps old rows to new."""
+        live = self.terms["key"][: self.used] != 0
+        terms, listings = self.terms[: self.used][live], self.listings[kept]
+        terms["item"] = numbers[terms["item"]]
+        listings["first_term"] = np.append(0, np.cumsum(live))[listings["first_term"]]
+        metadata = dict(zip(numbers[list(self.metadata)].tolist(), self.metadata.values(), strict=True))
+        return Catalogue(listings, metadata, terms, len(terms), self.deleted)

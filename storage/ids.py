@@ -1,0 +1,53 @@
+"""Tables that give each ID a row number, and the digests that stand in for IDs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from .arrays import Ints, Longs
+
+
+def digests(names: Sequence[str]) -> Longs:
+    """A 64-bit hash of each name. Model files, tombstones and the duplicate window hold these, never an ID."""
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, names)), np.uint64, len(names)).view(np.int64)
+
+
+class _Numbering(dict[str, int]):
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(zip(names, range(len(names)), strict=True))
+        self._names = names
+
+    def __missing__(self, name: str) -> int:
+        row = self[name] = len(self._names)
+        self._names.append(name)
+        return row
+
+
+@dataclass
+class Ids:
+    """Rows are numbered in order of first appearance."""
+
+    names: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._rows = _Numbering(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def find(self, name: str) -> int:
+        """The row of `name`, or -1."""
+        return self._rows.get(name, -1)
+
+    def intern(self, names: Sequence[str]) -> Ints:
+        """The row of each name. Unknown names get new rows."""
+        return np.fromiter(map(self._rows.__getitem__, names), np.int32, len(names))
+
+    def forget(self, row: int) -> None:
+        del self._rows[self.names[row]]
+        self.names[row] = ""
+
+    def select(self, rows: Ints) -> "Ids":
+        return Ids(list(map(self.names.__getitem__, rows.tolist())))

@@ -1,0 +1,20 @@
+"""How hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+# Full fastmath would let the compiler assume that no value is NaN, and NaN marks an absent value here.
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls. It releases the GIL, is cached on disk, and may not allocate."""
+    return cast(_Function, njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a small function that only kernels call."""
+    return cast(_Function, njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))

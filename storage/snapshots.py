@@ -1,0 +1,65 @@
+"""Snapshots: a tree of dataclasses and arrays in one checksummed file, which is only a cache of the log.
+
+The file holds the arrays, each starting on a cache line, then the tree as MessagePack, then a trailer. Loading maps
+the file copy-on-write, so that no array is copied.
+"""
+
+import mmap
+import struct
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from numpy.typing import NDArray
+from xxhash import xxh3_64, xxh3_64_intdigest
+
+from .arrays import CACHE_LINE
+from .atomic import PARTIAL, replacing
+from .errors import FormatError
+
+FORMAT = 1
+_TRAILER = struct.Struct("<QQQ")  # where the tree starts, the format, and the checksum of all before the trailer
+
+_Tree = TypeVar("_Tree")
+
+
+def save(path: Path, tree: object) -> None:
+    for leftover in path.parent.glob(f".{path.name}.*{PARTIAL}"):
+        leftover.unlink(missing_ok=True)
+    checksum = xxh3_64()
+    with replacing(path) as scratch, scratch.open("wb") as file:
+
+        def write(content: bytes | memoryview) -> int:
+            start = file.tell()
+            file.write(content)
+            checksum.update(content)
+            return start
+
+        def write_array(array: NDArray[Any]) -> tuple[Any, ...]:
+            write(bytes(-file.tell() % CACHE_LINE))
+            return dtype_to_descr(array.dtype), array.shape, write(array.reshape(-1).view(np.uint8).data)
+
+        start = write(msgspec.msgpack.encode(tree, enc_hook=write_array))
+        file.write(_TRAILER.pack(start, FORMAT, checksum.intdigest()))
+
+
+def load(path: Path, kind: type[_Tree]) -> _Tree:
+    """Raises `FormatError` unless the file is whole and of this release's format."""
+
+    def read_array(_: type, parts: list[Any]) -> NDArray[Any]:
+        fields, shape, start = parts
+        dtype = descr_to_dtype(fields if isinstance(fields, str) else [tuple(field) for field in fields])
+        return np.ndarray(shape, dtype, content, start)
+
+    try:
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        body = memoryview(content)[: -_TRAILER.size]
+        start, found, checksum = _TRAILER.unpack(content[-_TRAILER.size :])
+        if found != FORMAT or checksum != xxh3_64_intdigest(body):
+            raise ValueError("its format or checksum is wrong")
+        return msgspec.msgpack.decode(body[start:], type=kind, dec_hook=read_array)
+    except (OSError, ValueError, struct.error, msgspec.DecodeError) as error:
+        raise FormatError(f"the snapshot {path} cannot be used: {error}") from error
