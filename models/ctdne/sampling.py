@@ -53,8 +53,8 @@ def _fraction(stream: Stream) -> float:
 
 @inlined
 def below(stream: Stream, count: int) -> int:
-    """Uniform on 0 .. count - 1."""
-    return int(_fraction(stream) * count)
+    """Uniform on 0 .. count - 1, for a count below 2**31."""
+    return int(np.int64(_bits(stream) >> np.uint64(32)) * count >> 32)
 
 
 @inlined

@@ -12,7 +12,7 @@ from ..simd import WIDTH, Floats, Ints, inlined, kernel, load, prefetch, splat, 
 from .sampling import Stream, below
 from .walks import Walks
 
-RATE = 0.025
+RATE = 0.0125  # half of word2vec's, since a shared negative takes the steps of many pairs at once
 _LAST_RATE = 1e-4
 _NOISE_POWER = 0.75
 _GROUP = 10  # the most neighbours that share negatives: their summed step must stay small
