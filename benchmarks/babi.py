@@ -19,7 +19,7 @@ TASKS = {
     4: (50, 100, {"size": 12, "kinds": 2, "rounds": 2}),
     15: (50, 100, {"size": 12, "kinds": 2, "rounds": 3}),
     16: (50, 200, {"size": 10, "kinds": 2, "rounds": 3}),
-    18: (50, 200, {"size": 8, "kinds": 1, "rounds": 4, "classes": 2}),
+    18: (50, 400, {"size": 6, "kinds": 1, "rounds": 2, "classes": 2}),
     19: (250, 400, {"size": 16, "kinds": 4, "rounds": 3, "classes": 5}),
 }
 VALIDATION, STARTS = 50, {16: 2, 18: 5, 19: 2}

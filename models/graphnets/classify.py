@@ -19,6 +19,7 @@ from .training import descend, find_device, seeded
 Floats = NDArray[np.float32]
 
 HIDDEN, HEADS = 64, 8
+DROPOUT = {"gcn": 0.5, "gat": 0.6}
 SEEDS, FANOUT = 256, 10  # of a sampled batch
 CHECKED_FROM = 5  # a class with fewer labels has none held out
 CALIBRATED_FROM = 20
@@ -36,7 +37,7 @@ class Training:
 class Check(NamedTuple):
     """How a model did on labels that it was not shown."""
 
-    count: int
+    labels: int
     accuracy: float
     majority: float  # the accuracy of always giving the commonest label
 
@@ -97,7 +98,7 @@ def infer(
         descend([torch.optim.Adam(network.parameters(), 1e-2, weight_decay=5e-4)], loss, training.steps, progress)
         logits = network.eval().sweep(graph, torch.from_numpy(inputs), training.batch_edges, device)
     if features is None:  # nothing is known of a node that no label reached
-        logits[~inputs.any(1)] = torch.tensor(counts).clamp(min=1e-6).log().float()
+        logits[torch.tensor(~inputs.any(1))] = torch.tensor(counts).clamp(min=1e-6).log().float()
     return logits
 
 
@@ -106,7 +107,8 @@ def _scaled(features: Floats) -> tuple[Floats, bool]:
     if features.min() >= 0 and np.count_nonzero(features) < features.size / 10:
         return features / features.sum(1, keepdims=True).clip(min=1e-30), True
     mean, deviation = (statistic(features, 0, np.float64).astype(np.float32) for statistic in (np.mean, np.std))
-    return (features - mean) / np.where(deviation > 0, deviation, 1), False
+    deviation[deviation == 0] = 1
+    return (features - mean) / deviation, False
 
 
 def _hold_out(labels: Ints, random: np.random.Generator) -> Ints:
@@ -150,12 +152,13 @@ class _Classifier(nn.Module):
         if model == "gcn":
             layers = GCNConv(features, HIDDEN, normalize=False), GCNConv(HIDDEN, classes, normalize=False)
         elif model == "gat":
-            options = {"dropout": 0.6, "add_self_loops": False}
+            options = {"dropout": DROPOUT[model], "add_self_loops": False}
             layers = GATConv(features, HIDDEN // HEADS, HEADS, **options), GATConv(HIDDEN, classes, **options)
         else:
             raise InputError(f"no model is called {model!r}; choose gcn or gat")
         self.layers = nn.ModuleList(layers)
-        self.activation, self.dropout = (nn.ReLU(), nn.Dropout(0.5)) if model == "gcn" else (nn.ELU(), nn.Dropout(0.6))
+        self.finish = nn.Sequential(nn.ReLU() if model == "gcn" else nn.ELU(), nn.Dropout(DROPOUT[model]))
+        self.dropout = nn.Dropout(DROPOUT[model])
 
     def forward(self, rows: Tensor, first: Hop, second: Hop) -> Tensor:
         if rows.is_sparse:
@@ -176,4 +179,6 @@ class _Classifier(nn.Module):
         layer = self.layers[depth]
         weights = [hop.weights.to(rows.device)] if isinstance(layer, GCNConv) else []
         rows = layer(rows, hop.edges.to(rows.device), *weights)[hop.wanted]
-        return rows if depth else self.dropout(self.activation(rows))
+        if depth == 0:
+            rows = self.finish(rows)
+        return rows

@@ -23,7 +23,7 @@ Floats = NDArray[np.float32]
 
 NEGATIVES = 256
 EPOCHS = 30  # at most; the reader's STEPS is the other bound
-FEWEST_STEPS = 60
+FEWEST_STEPS = 150
 SLICE = 256  # histories worked on at once
 
 

@@ -22,6 +22,7 @@ LENGTH = 16  # items of history
 SPANS = (1, 5)  # one kind of edge for "came next", one for "came within five events"
 SUCCESSORS = 12  # for each item and span
 PROPOSED = 48
+STRANGERS = 16  # random items in each training graph, since a caller's candidates can be any
 AHEAD = 4  # steps that training unrolls
 EXAMPLES, BATCH, STEPS = 6_000, 24, 500
 
@@ -141,10 +142,11 @@ def fit_sequencer(
     cut = len(items) * 3 // 4
     earlier = Successors.tally(Histories(users[:cut], items[:cut]), catalogue)
     events = random.permutation(histories.followed[histories.times[histories.followed + 1] >= cut])[:EXAMPLES]
-    examples = [_example(earlier, span) for span in histories.around(events, 1 - LENGTH, AHEAD)]
+    spans = histories.around(events, 1 - LENGTH, AHEAD)
+    examples = [_example(earlier, span, random.choice(histories.items, STRANGERS)) for span in spans]
     examples = [example for example in examples if example[2].max() >= 0]
-    if not examples:
-        raise InputError("a sequence model needs more events: no late one follows from the earlier ones")
+    if len(examples) < BATCH:
+        raise InputError("a sequence model needs more events: too few late ones follow from the earlier ones")
 
     def loss() -> Tensor:
         graphs, annotations, targets = zip(*(examples[i] for i in random.choice(len(examples), BATCH)), strict=True)
@@ -159,10 +161,9 @@ def fit_sequencer(
     return Sequencer(network, Successors.tally(histories, catalogue))
 
 
-def _example(successors: Successors, span: Ints) -> tuple[Graphs, Tensor, Tensor]:
-    """A target that was not proposed is -1: adding it to the graph would give it away."""
+def _example(successors: Successors, span: Ints, strangers: Ints) -> tuple[Graphs, Tensor, Tensor]:
+    """A target that is not among the nodes is -1: adding it to the graph would give it away."""
     window, ahead = _window(span[:LENGTH]), span[LENGTH:]
-    nodes = successors.propose(window)
-    return *successors.graph(window, nodes), torch.tensor(
-        np.where(np.isin(ahead, nodes), nodes.searchsorted(ahead), -1)
-    )
+    nodes = np.union1d(successors.propose(window), strangers)
+    targets = np.where(np.isin(ahead, nodes), nodes.searchsorted(ahead), -1)
+    return *successors.graph(window, nodes), torch.tensor(targets)

@@ -23,7 +23,7 @@ Floats = NDArray[np.float32]
 
 ROUNDS, STEPS, BATCH = 6, 100, 2048  # rounds of expectation-maximisation, and descent within each
 SWEEPS = 4
-PRIOR = 30.0  # precision of the response's weights: contacts act independently until the data says otherwise
+PRIOR = 30.0  # how firmly contacts act independently, and the population not at all, until the data says otherwise
 RUNS, RUNS_AT_ONCE = 100, 10  # simulations behind a forecast
 
 
@@ -89,17 +89,22 @@ def fit_dynamics(
         for turn in range(ROUNDS):
             if turn == 0 or any(trail.hidden for trail in trails):
                 evidence = [torch.cat(part) for part in zip(*(trail.evidence() for trail in trails), strict=True)]
-            rates = {"params": dynamics.parameters(recurse=False), "lr": 0.1}
-            response = {"params": dynamics.response.parameters(), "lr": 1e-2, "weight_decay": PRIOR / len(evidence[0])}
-            optimizer = torch.optim.Adam([rates, response], betas=(0.9, 0.9), fused=True)
-            descend([optimizer], partial(_surprise, dynamics, *evidence), STEPS)
+            rate = 0.2 * (1 - turn / ROUNDS) ** 2
+            descend([_optimizer(dynamics, rate, len(evidence[0]))], partial(_surprise, dynamics, *evidence), STEPS)
             progress("learning", (turn + 1) / ROUNDS)
     return dynamics.requires_grad_(False)
 
 
+def _optimizer(dynamics: Dynamics, rate: float, rows: int) -> torch.optim.Optimizer:
+    decay = PRIOR / min(rows, 10 * BATCH)  # beyond that, the noise of the batches is what it has to hold down
+    response = {"params": dynamics.response.parameters(), "lr": rate / 10, "weight_decay": decay}
+    return torch.optim.Adam([{"params": dynamics.parameters(recurse=False)}, response], rate, (0.9, 0.98), fused=True)
+
+
 def _surprise(dynamics: Dynamics, contacts: Tensor, shares: Tensor, moves: Tensor) -> Tensor:
     rows = torch.randint(len(moves), (BATCH,), device=moves.device)
-    return -(moves[rows] * dynamics.transitions(contacts[rows], shares[rows]).log()).sum() / BATCH
+    likelihood = (moves[rows] * dynamics.transitions(contacts[rows], shares[rows]).log()).sum() / BATCH
+    return PRIOR * dynamics.log_population.exp().sum() / len(moves) - likelihood
 
 
 def fill_in(dynamics: Dynamics, graph: Graphs, outbreak: Ints) -> Floats:

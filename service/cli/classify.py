@@ -38,7 +38,10 @@ def classify(
     nodes.check_output(out, (edges, labels, features))
     network, vectors = nodes.read_network(edges, Columns(user_column, item_column), bipartite), None
     if features:
+        linked = len(network.names)
         network, vectors = nodes.read_features(features, network)
+        if len(lone := network.names[linked:]):
+            notes.print(f"Nodes with features but no edges: {len(lone):,}, such as {lone[0]!r}.")
     known = nodes.read_labels(labels, network)
 
     from ...models.graphnets import classify as classifier  # slow to load, so a bad file is reported first
@@ -51,7 +54,7 @@ def classify(
     notes.print(f"Wrote {len(network.names):,} nodes to {out}, from {(known.codes >= 0).sum():,} known labels.")
     if check := result.check:
         notes.print(
-            f"On {check.count:,} held-out labels: {check.accuracy:.1%} right, "
+            f"On {check.labels:,} held-out labels: {check.accuracy:.1%} right, "
             f"against {check.majority:.1%} for the commonest label."
         )
     else:

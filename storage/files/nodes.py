@@ -71,6 +71,8 @@ def read_features(path: Path, network: Network) -> tuple[Network, NDArray[np.flo
     if not others:
         raise InputError(f"{path} has no feature columns beside the node")
     ids = cells.text("node", column)
+    if cells.table.frame.columns == ["kind", "id", "vector"]:  # as `nextedge embed` writes users and items
+        ids, others = cells.text("kind", "kind") + ":" + ids, ["vector"]
     parts = [_feature(cells, name) for name in others]
     cells.refuse(~cells.table.frame.is_duplicated() & ids.is_duplicated(), "node", column, "has two different rows")
     cells.settle(skip_bad=False)
@@ -122,6 +124,7 @@ def read_states(
     names = _distinct(path, pl.concat([rows["state"], pl.Series([initial], dtype=pl.String).drop_nulls()]), STATES)
     steps, step = _steps(path, rows["time"].to_numpy(), step)
     check_size(steps[-1] + 1, len(network.names), len(names))
+    start = rows["time"][0]
     rows = rows.with_columns(step=steps.astype(np.int64)).unique(["node", "step"], keep="last")
     codes = np.full((int(steps[-1]) + 1, len(network.names)), -1, np.int16)
     codes[rows["step"].to_numpy(), rows["node"].to_numpy()] = _indexes(rows["state"], names)
@@ -133,7 +136,7 @@ def read_states(
         raise InputError(
             f"{path} shows no node twice in one state; if it lists only changes, pass --changes-from STATE"
         )
-    return States(names, codes, rows["time"][0], step)
+    return States(names, codes, start, step)
 
 
 def check_size(steps: float, nodes: int, states: int) -> None:
@@ -183,9 +186,14 @@ def _nodes(cells: Cells, column: str, network: Network) -> NDArray[np.int64]:
 
 
 def _category(cells: Cells, field: str, column: str) -> pl.Series:
+    """Names, null where empty. Two spellings of one name would make two classes, so the rarer is refused."""
     if cells.table.frame[column].dtype == pl.Boolean:
         return cells.table.frame[column].cast(pl.String)
-    return cells.text(field, column, required=False).str.strip_chars().replace("", None)
+    names = cells.text(field, column, required=False).str.strip_chars().str.normalize("NFC").replace("", None)
+    counts = names.alias("name").value_counts().sort("count", "name", descending=True)["name"]
+    rarer = counts.filter(~counts.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".").is_first_distinct())
+    cells.refuse(names.is_in(rarer.implode()), field, column, "is spelled another way in other rows")
+    return names
 
 
 def _distinct(path: Path, values: pl.Series, most: int) -> pl.Series:

@@ -2,12 +2,14 @@ import csv
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 from nextedge.service.cli import app
 from nextedge.storage.errors import InputError
+from nextedge.storage.files.vectors import write_vectors
 
 LEFT, RIGHT = ["007", "a/b", "NA", "=1+1"], ["7", "靴", "null", "-3"]
 EDGES = "source,target\nNA,null\n" + "".join(f"{a},{b}\n" for side in (LEFT, RIGHT) for a, b in combinations(side, 2))
@@ -54,11 +56,20 @@ def test_users_and_items_can_share_ids():
     assert written() == {"user:1": "a", "item:2": "a", "user:2": "b", "item:1": "b"}
 
 
+def test_vectors_from_embed_serve_as_features():
+    vectors = np.array([[1, 0], [0, 1], [0, 1], [1, 0], [0, 1]], np.float32)
+    write_vectors(Path("vectors.parquet"), ["1", "2", "1", "2", "3"], vectors, ["user"] * 2 + ["item"] * 3)
+    files = {"edges": "user,item\n1,2\n2,1\n", "labels": "node,label\nuser:1,a\nuser:2,b\n"}
+    classify("--bipartite", "--features", "vectors.parquet", **files)
+    assert written()["item:3"] == "b"
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
         ({"labels": LABELS + "nobody,left\n"}, "line 5: node is not in the graph: 'nobody'"),
         ({"labels": LABELS + "007,right\n"}, "line 2: node has two different labels"),
+        ({"labels": LABELS + "a/b,Left\n"}, "line 5: label is spelled another way in other rows: 'Left'"),
         ({"labels": "node,label\nNA,left\n"}, "from 2 to 256 different labels"),
         ({"labels": "NA,left\nnull,right\n"}, "needs a header with the columns node,label"),
         ({"features": "node,age\nNA,1\n"}, "no row for node"),
