@@ -7,37 +7,22 @@ take C-contiguous float32 matrices and are not bounds-checked.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
-from numpy.typing import NDArray
+
+from ..storage.arrays import Floats
+from ..storage.kernels import inlined
 
 WIDTH = 64
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Ints = NDArray[np.int32]
 Lanes = Any
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INT = ir.IntType(32)
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-
-
-def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return cast(_Function, njit(cache=True, **_OPTIONS)(function))
-
-
-def inlined(function: _Function) -> _Function:
-    """Compile a small function that only kernels call. It may not allocate, so it counts no references."""
-    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, njit(**options, **_OPTIONS)(function))
 
 
 def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,8 +1,11 @@
 """The background work that the log calls for."""
 
+import math
 from dataclasses import dataclass
 
-from .records import Compacted, Erase, Events, Record, TrainingEnded, TrainingRequested
+import numpy as np
+
+from .records import Compacted, Erase, Events, Imported, Rebuild, Record, TrainingEnded, TrainingRequested
 
 
 @dataclass
@@ -14,13 +17,23 @@ class Backlog:
     requested_job: str | None = None
     requested_offset: int = 0
     unclean_offset: int = 0  # of the last entry that compaction must deal with, or 0
+    erasures: bool = False
     compacted_at: float = 0.0
+    oldest: float = math.inf  # no event in the log is older
+    rebuild_offset: int = 0
+    events_since_rebuild: int = 0
 
     def note(self, offset: int, record: Record) -> None:
+        if isinstance(record, Rebuild):
+            self.rebuild_offset, self.events_since_rebuild = offset, 0
         match record:
             case Events():
                 self.new_events += len(record)
+                self.events_since_rebuild += 0 if record.batch else len(record)
+                self.oldest = float(np.fmin.reduce(record.times, initial=self.oldest))
             case Erase():
+                self.unclean_offset, self.erasures = offset, True
+            case Imported(digest=str()) if self.erasures:  # the file may hold an erased user's events
                 self.unclean_offset = offset
             case TrainingRequested():
                 self.requested_job, self.requested_offset = record.job, offset
@@ -29,6 +42,6 @@ class Backlog:
                 if record.offset >= self.requested_offset:
                     self.requested_job = None
             case Compacted():
-                self.compacted_at = record.at
+                self.compacted_at, self.oldest = record.at, max(self.oldest, record.horizon)
                 if record.offset >= self.unclean_offset:
                     self.unclean_offset = 0

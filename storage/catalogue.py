@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +16,7 @@ SHOWN, HIDDEN, DELETED = 0, 1, 2
 LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("status", "u1"), ("listed", "?")])
 """An item's row. `topics` has two bits set for each category, so that kernels can compare categories."""
 
+_SELECTIONS = 128
 _TERM = np.dtype([("key", "u8"), ("number", "f8"), ("item", "i4")])
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Item).decode
 
@@ -55,7 +55,7 @@ class Catalogue:
     deleted: int = 0
 
     def __post_init__(self) -> None:
-        self.select = lru_cache(maxsize=64)(self._select)
+        self._selections: dict[str, Selection] = {}
 
     def reserve(self, items: int) -> None:
         self.listings = grown(self.listings, items)
@@ -78,7 +78,7 @@ class Catalogue:
         self.terms = grown(self.terms, self.used + len(terms))
         self.terms[self.used : self.used + len(terms)] = terms
         self.used += len(terms)
-        self.select.cache_clear()
+        self._selections.clear()
 
     def _updated(self, rows: Iterable[int], updates: Iterable[Item]) -> Iterable[tuple[int, Item]]:
         for row, update in zip(rows, updates, strict=True):
@@ -94,7 +94,7 @@ class Catalogue:
         self.metadata.pop(row, None)
         self.listings[row] = 0, 0, 0, DELETED, False
         self.deleted += 1
-        self.select.cache_clear()
+        self._selections.clear()
 
     def _drop_terms(self, row: int) -> None:
         _, first, count, status, _ = self.listings[row].item()
@@ -102,7 +102,16 @@ class Catalogue:
         if count:
             self.terms["key"][first : first + count] = 0
 
-    def _select(self, conditions: tuple[Condition, ...]) -> Selection:
+    def select(self, conditions: list[Condition]) -> Selection:
+        """The items that meet all conditions. The last few answers are kept until the catalogue changes."""
+        key = repr(conditions)  # as tuples, a filter on true would equal one on 1
+        selection = self._selections.pop(key, None) or self._select(conditions)
+        self._selections[key] = selection
+        if len(self._selections) > _SELECTIONS:
+            del self._selections[next(iter(self._selections))]
+        return selection
+
+    def _select(self, conditions: list[Condition]) -> Selection:
         terms = self.terms[: self.used]
         passing = np.ones(len(self.listings), np.bool_)
         for name, values, low, high in conditions:

@@ -39,3 +39,10 @@ class FormatError(NextedgeError):
 
     code = "unreadable_store"
     status = 503
+
+
+class BusyError(NextedgeError):
+    """More is waiting than the server will queue. Nothing was stored."""
+
+    code = "busy"
+    status = 429

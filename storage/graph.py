@@ -76,6 +76,7 @@ class Graph:
     def set_roles(self, roles: dict[str, Role]) -> None:
         self.roles = roles
         self.type_roles[: len(self.types)] = [_ROLES[roles.get(name, "target")] for name in self.types.names]
+        self.negative_types = sum(1 << int(row) for row in np.flatnonzero(self.type_roles == NEGATIVE))  # as bits
 
     def set_feature_length(self, length: int) -> None:
         """Takes effect once: a length that is set never changes."""
@@ -127,10 +128,11 @@ class Graph:
 
     def merge(self, visitor: str, user: str) -> tuple[int, int] | None:
         """Returns the two rows, or None if the visitor already belongs to somebody."""
+        source = self.users.find(visitor)
+        if visitor == user or source in self.merged_into or source == self.find_user(user) >= 0:
+            return None
         source, target = self.users.intern([visitor, user]).tolist()
         target = self.merged_into.get(target, target)
-        if source == target or source in self.merged_into:
-            return None
         moved = [source, *self.visitors.pop(source, [])]
         self.visitors.setdefault(target, []).extend(moved)
         self.merged_into.update(dict.fromkeys(moved, target))
@@ -141,9 +143,8 @@ class Graph:
         row = self.find_user(user)
         return [self.users.names[each] for each in (row, *self.visitors.get(row, []))] if row >= 0 else [user]
 
-    def erase(self, user: str, at: float) -> int:
+    def erase(self, user: str) -> int:
         """Forget a user and the visitors merged into them. Returns the row that held their history, or -1."""
-        self.bury(digests(self.names_of(user)).tolist(), at)
         row = self.find_user(user)
         for each in (row, *self.visitors.pop(row, [])) if row >= 0 else ():
             self.users.forget(each)

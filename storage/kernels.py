@@ -18,3 +18,8 @@ def kernel(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """Compile a small function that only kernels call."""
     return cast(_Function, njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def shared(function: _Function) -> _Function:
+    """Compile a larger function that only kernels call, and that is not worth a copy at each call."""
+    return cast(_Function, njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))

@@ -11,6 +11,7 @@ from .arrays import Mask
 from .backlog import Backlog
 from .duplicates import Window
 from .graph import Graph, Label
+from .ids import digests
 from .records import Events, Record
 from .store import Entry, Position
 
@@ -29,7 +30,8 @@ class Merged(NamedTuple):
 
 
 class Erased(NamedTuple):
-    user: int
+    user: int  # -1 if there was no such user
+    digests: list[int]  # of all their IDs
 
 
 Change = Admitted | Merged | Erased | None
@@ -45,6 +47,11 @@ class Ledger:
     imports: set[str] = field(default_factory=set)  # digests of imported files
     version: str | None = None
     max_edges: int = MAX_EDGES
+
+    @property
+    def stale(self) -> bool:
+        """Whether it has passed a rebuild record that is not in effect."""
+        return self.backlog.rebuild_offset > self.rebuilt_at
 
     def apply(self, position: Position, record: Record) -> Change:
         """Take in one record. Rebuild records and the parts of an import wait for `settle`."""
@@ -68,9 +75,9 @@ class Ledger:
                 rows = graph.merge(record.visitor, record.user)
                 return Merged(*rows) if rows else None
             case records.Erase():
-                graph.bury(record.digests, record.at)
-                if record.user is not None and (row := graph.erase(record.user, record.at)) >= 0:
-                    return Erased(row)
+                keys = record.digests if record.user is None else digests(graph.names_of(record.user)).tolist()
+                graph.bury(keys, record.at)
+                return Erased(-1 if record.user is None else graph.erase(record.user), keys)
         return None
 
     def _admit(self, events: Events) -> Admitted:
@@ -114,6 +121,14 @@ class Ledger:
                 self.imports |= {record.digest} if record.digest else set()
             case records.Activate():
                 self.version = record.version
+
+
+def settings_of(log: Iterable[Entry]) -> Ledger:
+    """A ledger of the rebuild records alone: roles, feature length, imported files and the live version."""
+    ledger = Ledger()
+    for _ in ledger.settle(entry for entry in log if records.is_rebuild(entry.payload)):
+        pass
+    return ledger
 
 
 def ledger_in_time_order(log: Iterable[Entry], capped: bool = True) -> Ledger:

@@ -160,6 +160,7 @@ class Activate(Rebuild, frozen=True):
 class Compacted(Rebuild, frozen=True):
     offset: int  # the log is clean up to here
     at: float
+    horizon: float  # and holds no older event
 
 
 Record = (
@@ -177,12 +178,25 @@ Record = (
     | Compacted
 )
 
+_REBUILDS = {kind.__name__ for kind in Rebuild.__subclasses__()}
 _encoder = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))
 _decoder = msgspec.msgpack.Decoder(Record, dec_hook=lambda _, parts: parts and _array(*parts))
 
 
 def _array(dtype: str, shape: list[int], content: bytes) -> NDArray[Any]:
     return np.frombuffer(content, dtype).reshape(shape).copy()
+
+
+class _Tagged(msgspec.Struct):
+    type: str
+
+
+def is_rebuild(payload: bytes) -> bool:
+    """Far cheaper than decoding the whole record."""
+    try:
+        return msgspec.msgpack.decode(memoryview(payload)[1:], type=_Tagged).type in _REBUILDS
+    except msgspec.DecodeError:
+        return False  # `decode` will say what is wrong with it
 
 
 def encode(record: Record) -> bytes:

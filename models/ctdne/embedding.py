@@ -6,8 +6,8 @@ import numpy as np
 from numba import config
 from numpy.typing import NDArray
 
+from ...storage.arrays import Doubles, Ints
 from ..progress import Progress, silent
-from ..simd import Doubles, Ints
 from .graph import WalkGraph, walk_graph
 from .options import Options
 from .sampling import random_stream

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..simd import Doubles, Ints, kernel
+from ...storage.arrays import Doubles, Ints
+from ...storage.kernels import kernel
 from .options import Options
 from .sampling import Sampler, sampler
 

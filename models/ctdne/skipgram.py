@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..simd import WIDTH, Floats, Ints, inlined, kernel, load, prefetch, splat, store, tanh, total
+from ...storage.arrays import Floats, Ints
+from ...storage.kernels import inlined, kernel
+from ..simd import WIDTH, load, prefetch, splat, store, tanh, total
 from .sampling import Stream, below
 from .walks import Walks
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..simd import Ints, inlined, kernel
+from ...storage.arrays import Ints
+from ...storage.kernels import inlined, kernel
 from .graph import BACK, END, FIRST, NODE, WalkGraph
 from .options import Options
 from .sampling import Stream, below, draw

@@ -7,8 +7,12 @@ import typer
 from ...storage.errors import NextedgeError
 from .classify import classify
 from .console import notes
+from .demo import demo
 from .embed import embed
+from .importing import import_file
+from .serve import serve
 from .spread import spread
+from .training import compact, train
 
 app = typer.Typer(
     help="Learn from a stream of interactions, and predict what each user touches next.",
@@ -16,14 +20,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(serve)
+app.command()(demo)
+app.command("import")(import_file)
+app.command()(train)
+app.command()(compact)
 app.command()(embed)
 app.command()(classify)
 app.command()(spread)
-
-
-@app.callback()
-def _group() -> None:
-    pass
 
 
 def main() -> None:

@@ -52,9 +52,9 @@ def read_events(path: Path | str, columns: Columns = BY_USUAL_NAMES, skip_bad: b
         rows = good.arg_true().to_numpy()
         rows = rows[np.argsort(frame["timestamp"].to_numpy()[rows], kind="stable")]
         frame, features = frame[rows], features[rows]
-    if "type" in mapping and frame["type"].drop_nulls().n_unique() > limits.EVENT_TYPES:
+    if "type" in mapping and frame["type"].drop_nulls().n_unique() >= limits.EVENT_TYPES:
         raise InputError(
-            f"column {mapping['type']!r} has more than {limits.EVENT_TYPES} event types: "
+            f"column {mapping['type']!r} has more than {limits.EVENT_TYPES - 1} event types: "
             "choose another with --type-column, or none with --type-column ''"
         )
     if features.shape[1]:

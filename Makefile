@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(shell find models service storage -name '*.py')
+
+.PHONY: demo test lint setup lock
+
+demo: setup  ## a made-up shop, trained and served
+	$(BIN)/nextedge demo
+
+test: setup
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p .check && ln -sfn .. .check/nextedge
+	cd .check && ../$(BIN)/mypy --config-file ../pyproject.toml -p nextedge.models -p nextedge.service -p nextedge.storage
+	cd .check && PYTHONPATH=. ../$(BIN)/lint-imports --config ../pyproject.toml --no-cache
+
+setup: .venv/installed .venv/kernels
+
+.venv/installed: requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile -r requirements.lock
+	$(BIN)/pip install --quiet --no-deps -e .
+	touch $@
+
+# numba's cache does not notice an edit to a function that a kernel calls in another file.
+.venv/kernels: $(SOURCES) .venv/installed
+	find models storage -name '*.nb[ic]' -delete
+	touch $@
+
+lock:  ## pin afresh what pyproject.toml allows; torch keeps its pin
+	rm -rf build/lock && $(PYTHON) -m venv build/lock
+	build/lock/bin/pip install --quiet "$$(grep '^torch==' requirements.lock)" '.[dev]'
+	build/lock/bin/pip freeze --exclude nextedge | sed 's/+cpu$$//' | grep -Ev '^(nvidia|cuda|triton)' > requirements.lock

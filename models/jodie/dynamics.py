@@ -1,0 +1,151 @@
+"""JODIE's live state: a dynamic vector for each user and item, moved by every event in order."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage import limits
+from ...storage.arrays import Bytes, Doubles, Floats, Ints, grown, zeros
+from ...storage.graph import Edges, Graph
+from ...storage.ids import digests
+from ...storage.kernels import inlined, kernel
+from ..simd import WIDTH, Lanes, load, prefetch, splat, store
+from ..statics import rows_of, stand_ins
+from ..version import Version
+from .cells import USER_GAP, Inputs, Weights, describe, log_gap, scaled, step
+
+_AHEAD = 4  # events
+
+
+class Vectors(NamedTuple):
+    """By graph row, except `graph_items`."""
+
+    users: Floats
+    items: Floats
+    statics: Floats  # the static part of each item's key
+    user_times: Doubles
+    item_times: Doubles
+    user_rows: Ints  # rows of the version's `Statics`
+    item_rows: Ints
+    graph_items: Ints  # for each item row of `Statics`, one more than its graph row, or 0
+    type_slots: Bytes  # for each of the graph's types, one more than its place among the version's, or 0
+
+
+def _no_vectors() -> Vectors:
+    matrix, times, rows = np.zeros((0, WIDTH), np.float32), np.zeros(0), np.zeros(0, np.int32)
+    return Vectors(matrix, matrix, matrix, times, times, rows, rows, rows, np.zeros(limits.EVENT_TYPES, np.uint8))
+
+
+@dataclass
+class Dynamics:
+    vectors: Vectors = field(default_factory=_no_vectors)
+    applied: int = 0
+    users: int = 0
+    items: int = 0
+    types: int = 0
+
+    def reserve(self, graph: Graph, version: Version) -> None:
+        """Give the graph's new nodes their rows and static vectors."""
+        if len(graph.users) > self.users:
+            self._add_users(graph, version)
+        if len(graph.items) > self.items:
+            self._add_items(graph, version)
+        if len(graph.types) > self.types:
+            self.types = len(graph.types)
+            self.vectors.type_slots[: self.types] = version.type_slots(graph.types.names)
+
+    def _add_users(self, graph: Graph, version: Version) -> None:
+        new, old = slice(self.users, len(graph.users)), self.vectors
+        self.vectors = old._replace(
+            **{name: grown(getattr(old, name), new.stop) for name in ("users", "user_times", "user_rows")}
+        )
+        keys = digests(graph.users.names[new])
+        rows = rows_of(version.statics.user_digests, keys)
+        if graph.tombstones:
+            rows *= ~graph.buried(graph.users.names[new], np.full(len(keys), version.until))
+        self.vectors.user_rows[new], self.users = rows, new.stop
+
+    def _add_items(self, graph: Graph, version: Version) -> None:
+        new, old = slice(self.items, len(graph.items)), self.vectors
+        self.vectors = vectors = old._replace(
+            graph_items=grown(old.graph_items, len(version.statics.tuned)),
+            **{name: grown(getattr(old, name), new.stop) for name in ("items", "statics", "item_times", "item_rows")},
+        )
+        keys = digests(graph.items.names[new])
+        vectors.item_rows[new] = rows = rows_of(version.statics.item_digests, keys)
+        vectors.statics[new] = np.where(rows[:, None] > 0, version.statics.tuned[rows], stand_ins(keys))
+        vectors.graph_items[rows] = np.arange(new.start + 1, new.stop + 1) * (rows > 0)
+        self.items = new.stop
+
+    def advance(self, edges: Edges, weights: Weights, stop: int) -> None:
+        if stop > self.applied:
+            context = np.zeros((1, weights.scaling.shape[1]), np.float32)
+            _advance(weights, self.vectors, edges, context, self.applied, stop)
+            self.applied = stop
+
+    def merge(self, visitor: int, user: int) -> None:
+        """The merged user's state is the mean of the two, with the more recent one counted twice."""
+        vectors = self.vectors
+        earlier, later = sorted((user, visitor), key=vectors.user_times.__getitem__)
+        mean = vectors.users[earlier] + 2 * vectors.users[later]
+        vectors.users[user] = mean / max(float(np.linalg.norm(mean)), 1e-6)
+        vectors.user_times[user] = vectors.user_times[later]
+        self.erase(visitor)
+
+    def erase(self, user: int) -> None:
+        self.vectors.users[user] = self.vectors.user_times[user] = self.vectors.user_rows[user] = 0
+
+    def imagine(self, weights: Weights, edges: Edges, start: int = -1) -> Floats:
+        """The state [1, 64] that user `start`, or else a new one, would have after `edges`. Nothing moves."""
+        state, time = zeros((1, WIDTH), np.float32), 0.0
+        if start >= 0:
+            state[0], time = self.vectors.users[start], self.vectors.user_times[start]
+        _imagine(weights, self.vectors, edges, np.zeros((1, weights.scaling.shape[1]), np.float32), state, time)
+        return state
+
+    def projected(self, weights: Weights, user: int, at: float) -> Floats:
+        state = self.vectors.users[user : user + 1].copy()
+        _project(weights, state, self.vectors.user_times[user], at)
+        return state[0]  # type: ignore[no-any-return]
+
+
+@kernel
+def _advance(weights: Weights, vectors: Vectors, edges: Edges, context: Floats, start: int, stop: int) -> None:
+    inputs = Inputs(vectors.users, vectors.items, vectors.statics, context)
+    for edge in range(start, stop):
+        coming = min(edge + _AHEAD, stop - 1)
+        for column in range(0, WIDTH, 16):
+            prefetch(vectors.users, edges.user[coming], column)
+            prefetch(vectors.items, edges.item[coming], column)
+            prefetch(vectors.statics, edges.item[coming], column)
+        user, item, time = edges.user[edge], edges.item[edge], edges.time[edge]
+        before = vectors.user_times[user], vectors.item_times[item]
+        describe(weights.scaling, vectors.type_slots, edges, edge, before, context, 0)
+        new_user, _ = step(weights.cells, inputs, (user, item, item, 0), 0)
+        new_item, _ = step(weights.cells, inputs, (user, item, item, 0), WIDTH)
+        store(vectors.users, user, 0, new_user)
+        store(vectors.items, item, 0, new_item)
+        vectors.user_times[user], vectors.item_times[item] = max(time, before[0]), max(time, before[1])
+
+
+@kernel
+def _imagine(weights: Weights, vectors: Vectors, edges: Edges, context: Floats, state: Floats, time: float) -> None:
+    inputs = Inputs(state, vectors.items, vectors.statics, context)
+    for edge in range(len(edges.item)):
+        item = edges.item[edge]
+        describe(weights.scaling, vectors.type_slots, edges, edge, (time, vectors.item_times[item]), context, 0)
+        store(state, 0, 0, step(weights.cells, inputs, (0, item, item, 0), 0)[0])
+        time = max(time, edges.time[edge])
+
+
+@inlined
+def project(weights: Weights, state: Lanes, before: float, at: float) -> Lanes:
+    """u·(1 + wΔ): where a user last seen at `before` is expected to be at `at`."""
+    gap = scaled(weights.scaling, USER_GAP, log_gap(at, before))
+    return state * (splat(1.0) + load(weights.drift, 0, 0) * splat(gap))
+
+
+@kernel
+def _project(weights: Weights, state: Floats, before: float, at: float) -> None:
+    store(state, 0, 0, project(weights, load(state, 0, 0), before, at))

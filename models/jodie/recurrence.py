@@ -1,0 +1,118 @@
+"""The cells under torch's autograd, unrolled in exact order over a window of the stream."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...storage.arrays import Bytes, Floats, Ints, zeros
+from ...storage.graph import NEGATIVE, Edges
+from ...storage.kernels import kernel
+from ..simd import WIDTH
+from . import cells
+from .cells import CONTEXT, STATIC, Inputs, Steps
+
+
+class Stream:
+    """A window of edges, with the state of both nodes after each: row e + 1 for edge e, and zeros in row 0.
+
+    A batch unrolls any subset of the edges. A step whose predecessor is not in the subset starts from the state
+    that was last stored for it, which is how the gradient is truncated.
+    """
+
+    def __init__(self, edges: Edges, roles: Bytes, type_slots: Bytes, context_length: int) -> None:
+        count = len(edges.user)
+        self.edges, self._type_slots = edges, type_slots
+        self.user_rows, self.item_rows, self.last_items, self.last_rows = np.zeros((4, count), np.int32)
+        users, items = np.zeros((2, edges.user.max() + 1), np.int32), np.zeros(edges.item.max() + 1, np.int32)
+        _connect(edges, roles, users, items, (self.user_rows, self.item_rows, self.last_items, self.last_rows))
+        self.users, self.items = zeros((count + 1, WIDTH), np.float32), zeros((count + 1, WIDTH), np.float32)
+        self.contexts = np.zeros((count, context_length), np.float32)
+        self.places = np.zeros(count + 1, np.int32)
+        self._by_item = np.argsort(edges.item, kind="stable").astype(np.int32)
+        self._starts = np.searchsorted(edges.item[self._by_item], np.arange(len(items) + 1))
+
+    def describe(self, scaling: Floats) -> None:
+        _describe(scaling, self._type_slots, self.edges, self.user_rows, self.item_rows, self.contexts)
+
+    def rows_before(self, items: Ints, events: Ints) -> Ints:
+        """The row of the state that each of `items[i]` had just before `events[i]`."""
+        rows = np.zeros(items.shape, np.int32)
+        _rows_before(self._by_item, self._starts, items, events, rows)
+        return rows
+
+    def inputs(self, statics: torch.Tensor) -> Inputs:
+        return Inputs(self.users, self.items, statics.detach().numpy(), self.contexts)
+
+    def steps(self, events: Ints, statics: Ints) -> Steps:
+        return Steps(events, statics, self.user_rows, self.item_rows)
+
+    def unroll(self, weights: torch.Tensor, statics: torch.Tensor, steps: Steps) -> Floats:
+        """Recompute and store the states after `steps`."""
+        lengths = np.empty((len(steps.events), 2), np.float32)
+        cells.unroll(weights.detach().numpy(), self.inputs(statics), steps, lengths)
+        return lengths
+
+
+class Recurrence(torch.autograd.Function):
+    """Unrolls `steps`, and gives the user states in `user_rows` and the item states in `item_rows`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, weights: torch.Tensor, statics: torch.Tensor, stream: Stream, steps: Steps, rows: tuple[Ints, Ints]
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        ctx.save_for_backward(weights, statics)
+        ctx.rest = stream, steps, rows, stream.unroll(weights, statics, steps)
+        return torch.from_numpy(stream.users.take(rows[0], 0)), torch.from_numpy(stream.items.take(rows[1], 0))
+
+    @staticmethod
+    def backward(ctx: Any, *given: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        (weights, statics), (stream, steps, rows, lengths) = ctx.saved_tensors, ctx.rest
+        stream.places[steps.events + 1] = np.arange(1, len(steps.events) + 1)
+        grads = zeros((len(steps.events) + 1, 2 * WIDTH), np.float32)
+        for side in (0, 1):
+            cells.add_rows(grads, side * WIDTH, stream.places[rows[side]], given[side].contiguous().numpy())
+        transposed = np.ascontiguousarray(weights.detach().numpy()[:STATIC].T)
+        cells.roll_back(transposed, stream.inputs(statics), steps, lengths, stream.places, grads)
+        stream.places[steps.events + 1] = 0
+
+        inner = torch.from_numpy(grads[1:])
+        read = stream.user_rows[steps.events], stream.item_rows[steps.events], steps.statics, steps.events
+        inputs = [torch.from_numpy(matrix.take(at, 0)) for matrix, at in zip(stream.inputs(statics), read, strict=True)]
+        at_statics = torch.zeros_like(statics)
+        cells.add_rows(at_statics.numpy(), 0, steps.statics, (inner @ weights[STATIC:CONTEXT].T).numpy())
+        return torch.cat([matrix.T @ inner for matrix in inputs]), at_statics, None, None, None
+
+
+@kernel
+def _connect(edges: Edges, roles: Bytes, users: Ints, items: Ints, out: tuple[Ints, Ints, Ints, Ints]) -> None:
+    """For each edge: the rows of its nodes' states, the user's last item (or -1), and the row of that item's state."""
+    user_rows, item_rows, last_items, last_rows = out
+    for edge in range(len(edges.user)):
+        user, item = edges.user[edge], edges.item[edge]
+        user_rows[edge], item_rows[edge], last_items[edge] = users[0, user], items[item], users[1, user] - 1
+        last_rows[edge] = items[last_items[edge]] if last_items[edge] >= 0 else 0
+        users[0, user] = items[item] = edge + 1
+        if roles[edges.type[edge]] != NEGATIVE:
+            users[1, user] = item + 1
+
+
+@kernel
+def _describe(scaling: Floats, type_slots: Bytes, edges: Edges, user_rows: Ints, item_rows: Ints, out: Floats) -> None:
+    for edge in range(len(edges.user)):
+        user_time = edges.time[user_rows[edge] - 1] if user_rows[edge] else 0.0
+        item_time = edges.time[item_rows[edge] - 1] if item_rows[edge] else 0.0
+        cells.describe(scaling, type_slots, edges, edge, (user_time, item_time), out, edge)
+
+
+@kernel
+def _rows_before(by_item: Ints, starts: Ints, items: Ints, events: Ints, rows: Ints) -> None:
+    for lane in range(items.shape[0]):
+        for index in range(items.shape[1]):
+            first = low = starts[items[lane, index]]
+            length = starts[items[lane, index] + 1] - first
+            while length > 1:
+                half = length >> 1
+                low += half * (by_item[low + half] < events[lane])
+                length -= half
+            rows[lane, index] = by_item[low] + 1 if length and by_item[low] < events[lane] else 0

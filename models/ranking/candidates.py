@@ -1,0 +1,179 @@
+"""Choosing the items worth scoring. Each source offers its best, and room that one leaves goes to the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage.arrays import Ints, Longs, Mask, Rows
+from ...storage.catalogue import SHOWN
+from ...storage.kernels import inlined, kernel, shared
+from ..jodie.dynamics import Vectors
+from ..signals import pairs
+from ..signals.counts import Counts
+from ..signals.popularity import FAST, MEDIUM, SLOW, log_count
+from .affinity import jodie_score
+from .columns import Source
+from .desk import BUCKETS, CANDIDATES, Desk, touch
+from .evidence import cooccurrence_share, own_share, transition_share
+from .features import category_share
+
+_PER_NAT = 32  # buckets
+_NEW_ITEMS = 256
+_FEWEST = 128
+_RESERVE = 4_096
+
+
+class Rules(NamedTuple):
+    """Which items may be candidates."""
+
+    listings: Rows
+    items: int
+    filtered: bool
+    passing: Mask  # if filtered, only these
+    passers: Ints
+    types: int  # none that the user has met through the event types with these bits
+
+
+@kernel
+def rule_out(desk: Desk, items: Ints) -> None:
+    summary = desk.summary[0]
+    for item in items:
+        summary["touched"] = touch(desk, summary["touched"], item)
+        desk.evidence[item]["taken"] = 1
+
+
+@inlined
+def _open(desk: Desk, rules: Rules, item: int) -> bool:
+    if rules.filtered and not (item < len(rules.passing) and rules.passing[item]):
+        return False
+    return (desk.evidence[item]["taken"] == 0) & (rules.listings[item]["status"] == SHOWN)  # type: ignore[no-any-return]
+
+
+@inlined
+def _met(desk: Desk, rules: Rules, table: Longs, item: int) -> bool:
+    user = desk.summary[0]["user"]
+    return rules.types != 0 and user >= 0 and pairs.has_type(table, user, item, rules.types)
+
+
+@inlined
+def _offer(desk: Desk, rules: Rules, offered: int, item: int, merit: float) -> int:
+    desk.offers[offered], desk.merits[offered] = item, merit
+    return offered + _open(desk, rules, item)
+
+
+@inlined
+def _rough_log(share: float) -> float:
+    return np.float32(np.float32(share).view(np.int32)) * np.float32(np.log(2) / 2**23)  # type: ignore[return-value]
+
+
+@shared
+def _take(desk: Desk, rules: Rules, table: Longs, offered: int, room: int, source: int) -> None:
+    """Make the best `room` offers candidates. A histogram finds the cut, in time linear in the offers."""
+    summary, best = desk.summary[0], np.float32(-1e30)
+    room = min(room, CANDIDATES - summary["candidates"])
+    for index in range(offered):
+        best = max(best, desk.merits[index])
+    desk.buckets[:] = 0
+    for index in range(offered):
+        desk.merits[index] = bucket = min(np.int32(min(best - desk.merits[index], 1e3) * _PER_NAT), BUCKETS - 1)
+        desk.buckets[bucket] += 1
+    cut = 0
+    while cut < BUCKETS - 1 and desk.buckets[cut] < room:
+        cut, room = cut + 1, room - desk.buckets[cut]
+    for index in range(offered):
+        if desk.merits[index] < cut or (desk.merits[index] == cut and room > 0):
+            item, room = desk.offers[index], room - (desk.merits[index] == cut)
+            if not desk.evidence[item]["taken"] and not _met(desk, rules, table, item):
+                desk.candidates[summary["candidates"]], desk.sources[summary["candidates"]] = item, source
+                summary["candidates"] += 1
+            summary["touched"] = touch(desk, summary["touched"], item)
+            desk.evidence[item]["taken"] = 1
+
+
+@kernel
+def from_list(desk: Desk, rules: Rules, table: Longs, items: Ints, source: int) -> None:
+    offered = 0
+    for item in items:
+        offered = _offer(desk, rules, offered, item, 0.0)
+    _take(desk, rules, table, offered, offered, source)
+
+
+@kernel
+def from_evidence(desk: Desk, rules: Rules, table: Longs, up_to: int) -> None:
+    """From the history, as far as this user repeats items; then transitions; then co-occurrence."""
+    summary, offered = desk.summary[0], 0
+    for row in range(1, summary["past"] + 1):
+        offered = _offer(desk, rules, offered, desk.past[row]["item"], _rough_log(own_share(desk.past[row])))
+    _take(desk, rules, table, offered, min(96, int(250 * summary["repeats"] + 0.9)), Source.HISTORY.value)
+    for source in (Source.TRANSITION.value, Source.COOCCURRENCE.value):
+        offered = 0
+        for index in range(summary["touched"]):
+            evidence = desk.evidence[desk.touched[index]]
+            share = transition_share(evidence) if source == Source.TRANSITION.value else cooccurrence_share(evidence)
+            if share > 0:
+                merit = _rough_log(share * (summary["seen_odds"] if evidence["past"] else 1.0))
+                offered = _offer(desk, rules, offered, desk.touched[index], merit)
+        room = 32 if source == Source.TRANSITION.value else up_to - summary["candidates"]
+        _take(desk, rules, table, offered, room, source)
+
+
+@kernel
+def from_embeddings(desk: Desk, rules: Rules, counts: Counts, vectors: Vectors, neighbours: Ints, up_to: int) -> None:
+    """JODIE's best among the active items, then the CTDNE neighbours of the last items."""
+    summary, totals = desk.summary[0], counts.totals[0]
+    offered, best, seen = 0, -1e30, np.log(summary["seen_odds"])
+    for index in range(totals["pooled"]):
+        item = counts.pool[index]
+        merit = jodie_score(desk.probes, vectors, item) + log_count(counts.items[item]["slow"], totals["ticks"], SLOW)
+        merit += seen if desk.evidence[item]["past"] else 0.0
+        offered, best = _offer(desk, rules, offered, item, merit), max(best, merit)
+    summary["best"] = best
+    if summary["past"]:
+        _take(desk, rules, counts.pairs, offered, up_to - 8 - summary["candidates"], Source.JODIE.value)
+    offered = 0
+    for row in range(1, min(summary["past"], 2) + 1):
+        for place in range(neighbours.shape[1]):
+            item = vectors.graph_items[neighbours[vectors.item_rows[desk.past[row]["item"]], place]] - 1
+            if item >= 0 and desk.evidence[item]["past"] == 0:
+                offered = _offer(desk, rules, offered, item, -0.1 * place * row)
+    _take(desk, rules, counts.pairs, offered, min(8, up_to - summary["candidates"]), Source.CTDNE.value)
+
+
+@inlined
+def _trend(desk: Desk, counts: Counts, item: int) -> float:
+    node, ticks = counts.items[item], counts.totals[0]["ticks"]
+    level = max(log_count(node["medium"], ticks, MEDIUM), log_count(node["fast"], ticks, FAST) + 2.0)
+    level = max(level, log_count(node["slow"], ticks, SLOW) - 2.5)
+    return level - (6.0 * (1 - desk.summary[0]["seen_odds"]) if desk.evidence[item]["past"] else 0.0)  # type: ignore[no-any-return]
+
+
+@kernel
+def from_trends(desk: Desk, rules: Rules, counts: Counts) -> None:
+    """New items with no events, by category; then trending ones; and if those are too few, any that may be shown."""
+    summary, offered = desk.summary[0], 0
+    for item in range(rules.items - 1, max(rules.items - _NEW_ITEMS, 0) - 1, -1):
+        if rules.listings[item]["listed"] and counts.items[item]["count"] == 0:
+            offered = _offer(
+                desk, rules, offered, item, 4 * category_share(desk.topics, rules.listings[item]["topics"])
+            )
+    _take(desk, rules, counts.pairs, offered, 6, Source.CATALOGUE.value)
+
+    offered = 0
+    for index in range(counts.totals[0]["pooled"]):
+        offered = _offer(desk, rules, offered, counts.pool[index], _trend(desk, counts, counts.pool[index]))
+    _take(desk, rules, counts.pairs, offered, CANDIDATES, Source.TRENDING.value)
+
+    remaining = len(rules.passers) if rules.filtered else rules.items
+    while remaining and summary["candidates"] < _FEWEST:
+        offered = 0
+        while remaining and offered < _RESERVE:
+            remaining -= 1
+            item = rules.passers[remaining] if rules.filtered else remaining
+            known = counts.items[item]["links"] or rules.listings[item]["listed"]
+            if known and _open(desk, rules, item) and not _met(desk, rules, counts.pairs, item):
+                offered = _offer(desk, rules, offered, item, _trend(desk, counts, item))
+        first = summary["candidates"]
+        _take(desk, rules, counts.pairs, offered, CANDIDATES, Source.TRENDING.value)
+        for slot in range(first, summary["candidates"]):
+            if counts.items[desk.candidates[slot]]["count"] == 0:
+                desk.sources[slot] = Source.CATALOGUE.value

@@ -1,0 +1,140 @@
+"""Answering a query from a state."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage.arrays import Bytes, Floats, Ints, grown
+from ...storage.catalogue import Selection
+from ...storage.graph import Edges
+from ..state import State
+from . import affinity, candidates, evidence, features
+from .columns import Source
+from .desk import CANDIDATES, new_desk
+from .network import Network, score
+
+NO_ITEMS = np.zeros(0, np.int32)
+_EVERYTHING = Selection(np.zeros(0, np.bool_), NO_ITEMS)
+# How far the candidates are filled before the embeddings' turn, and before trending's.
+_COUNTED, _PERSONAL = 168, 224
+
+
+class Query(NamedTuple):
+    """Users and items are graph rows."""
+
+    user: int = -1
+    at: float | None = None
+    history: Edges | None = None  # events that are not stored, which follow the user's own, if there is a user
+    selection: Selection | None = None
+    excluded: Ints = NO_ITEMS
+    seen_types: int = 0  # exclude what the user has met through the event types with these bits
+    candidates: Ints | None = None
+
+
+class Ranking(NamedTuple):
+    """Best first."""
+
+    items: Ints
+    scores: Floats  # probabilities
+    sources: Bytes
+
+
+class Ranker:
+    """Reads a state and never changes it. One ranker serves one thread."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self.desk = state, new_desk()
+
+    def rank(self, query: Query, count: int, network: Network | None = None) -> Ranking:
+        """The best `count` items, or all that are eligible. A longer list always starts with the shorter one."""
+        network = network or self.state.version.ranker
+        if query.candidates is not None:
+            chunks = np.split(query.candidates, range(CANDIDATES, len(query.candidates), CANDIDATES))
+            rounds = [self._round(query._replace(candidates=chunk), network) for chunk in chunks]
+            return _best(Ranking._make(map(np.concatenate, zip(*rounds, strict=True))), count)
+        ranking = _best(self._round(query, network), count)
+        while 0 < len(ranking.items) < count:
+            excluded = np.concatenate([query.excluded, ranking.items])
+            more = _best(self._round(query._replace(excluded=excluded), network), count - len(ranking.items))
+            if not len(more.items):
+                break
+            # Items that missed the first candidates go after them, and share the last one's probability.
+            more = more._replace(scores=more.scores * ranking.scores[-1])
+            ranking = Ranking._make(map(np.concatenate, zip(ranking, more, strict=True)))
+        return ranking
+
+    def _round(self, query: Query, network: Network) -> Ranking:
+        count = self.lay_out(query)
+        return Ranking(
+            self.desk.candidates[:count].copy(), self.score(network, count), self.desk.sources[:count].copy()
+        )
+
+    def score(self, network: Network, count: int) -> Floats:
+        """The logits of the candidates on the desk."""
+        score(network, self.desk.features, count, self.desk.work, self.desk.scores)
+        return self.desk.scores[0, :count].copy()
+
+    def lay_out(self, query: Query) -> int:
+        """Put the query's candidates and their features on the desk. Returns how many there are."""
+        state = self.state
+        graph, version, counts, vectors = state.graph, state.version, state.signals.counts, state.dynamics.vectors
+        listings = graph.catalogue.listings
+        if len(self.desk.evidence) < len(graph.items):
+            self.desk = self.desk._replace(evidence=grown(self.desk.evidence, len(graph.items)))
+        desk, history = self.desk, self._history(query)
+        evidence.gather(desk, counts, listings, history)
+        if len(excluded := self._excluded(query)):
+            candidates.rule_out(desk, excluded)
+        selection = query.selection or _EVERYTHING
+        types = query.seen_types | graph.negative_types
+        rules = candidates.Rules(listings, len(graph.items), query.selection is not None, *selection, types)
+
+        if query.candidates is None:
+            candidates.from_evidence(desk, rules, counts.pairs, _COUNTED if version.embedded else _PERSONAL)
+        else:
+            candidates.from_list(desk, rules, counts.pairs, query.candidates, Source.REQUEST.value)
+        if version.embedded:
+            embeddings = affinity.Embeddings(vectors, version.statics.users, version.statics.items)
+            if query.history is None:
+                affinity.aim(desk, version.jodie, embeddings, vectors.users, query.user)
+            else:
+                imagined = state.dynamics.imagine(version.jodie, query.history, query.user)
+                affinity.aim(desk, version.jodie, embeddings, imagined, 0)
+            up_to = _PERSONAL if query.candidates is None else 0
+            candidates.from_embeddings(desk, rules, counts, vectors, version.statics.neighbours, up_to)
+        if query.candidates is None:
+            candidates.from_trends(desk, rules, counts)
+
+        features.describe(desk, counts, listings)
+        if version.embedded:
+            affinity.compare(desk, embeddings)
+        return int(desk.summary[0]["candidates"])
+
+    def _history(self, query: Query) -> evidence.History:
+        graph, signals = self.state.graph, self.state.signals
+        edges, numbers = graph.edges, signals.by_user.of(query.user) if query.user >= 0 else NO_ITEMS
+        if query.history is not None:
+            stored = numbers[-len(self.desk.sequence) :]
+            edges = Edges._make(np.concatenate([a[stored], b]) for a, b in zip(edges, query.history, strict=True))
+            numbers = np.arange(len(edges.item), dtype=np.int32)
+        at = query.at
+        if at is None:
+            at = max(signals.clock, edges.time[numbers[-1]]) if len(numbers) else signals.clock
+        slots = self.state.dynamics.vectors.type_slots
+        return evidence.History(edges, numbers, graph.type_roles, slots, query.user, float(at))
+
+    def _excluded(self, query: Query) -> Ints:
+        if query.history is None or not query.seen_types:
+            return query.excluded
+        seen = query.seen_types >> query.history.type.astype(np.int64) & 1 == 1
+        return np.concatenate([query.excluded, query.history.item[seen]])
+
+
+def _best(ranking: Ranking, count: int) -> Ranking:
+    """Sort by logit, and turn the logits into probabilities."""
+    if not len(ranking.items):
+        return ranking
+    order = (-ranking.scores).argsort(kind="stable")
+    odds = np.exp(ranking.scores - ranking.scores[order[0]])
+    order = order[:count]
+    return Ranking(ranking.items[order], odds[order] / odds.sum(), ranking.sources[order])

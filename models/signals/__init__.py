@@ -1,0 +1,1 @@
+"""Bounded counters over the stream, which need no training."""

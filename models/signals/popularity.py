@@ -1,0 +1,81 @@
+"""How popular each item is lately, and the pool of the most active ones.
+
+Popularity fades by the stream's own count of events, its ticks, so that it means the same on a busy and a quiet
+site. A level is log Σ exp(tick / span) over an item's events: it never needs updating between them.
+"""
+
+import numpy as np
+
+from ...storage.arrays import Ints, Rows
+from ...storage.kernels import inlined
+
+FAST, MEDIUM, SLOW = 100.0, 2_000.0, 20_000.0
+POOL = 2_048
+
+ITEM = np.dtype(
+    [
+        ("fast", "f8"),
+        ("medium", "f8"),
+        ("slow", "f8"),
+        ("entry", "f8"),  # the slow level over users' first events
+        ("first_time", "f8"),
+        ("last_time", "f8"),
+        ("weight", "f4"),  # of its events, on the scale of its links
+        ("value", "f4"),  # a running mean
+        ("count", "i4"),
+        ("repeats", "i4"),
+        ("last_tick", "i4"),
+        ("links", "i4"),  # its row of links; 0 before its first event
+        ("place", "i4"),  # one more than its place in the pool, or 0
+        ("values", "i4"),
+    ]
+)
+
+
+@inlined
+def raised(level: float, term: float) -> float:
+    """log(exp(level) + exp(term))."""
+    return max(level, term) + np.log(np.float32(1.0) + np.exp(np.float32(-abs(level - term))))  # type: ignore[no-any-return]
+
+
+@inlined
+def log_count(level: float, ticks: int, span: float) -> float:
+    """The log of the faded count that a level stands for now, floored where it stops mattering."""
+    return max(level - ticks / span, -6.0)
+
+
+@inlined
+def log_total(ticks: int, span: float) -> float:
+    """The log of the faded counts of all items together."""
+    return np.log(1.0 + span * (1.0 - np.exp(-ticks / span)))  # type: ignore[no-any-return]
+
+
+@inlined
+def enter_pool(pool: Ints, size: int, items: Rows, item: int) -> int:
+    """Keep `pool[:size]` a min-heap of the highest slow levels, after `item`'s has risen. Returns the new size."""
+    place, level = items[item]["place"] - 1, items[item]["slow"]
+    if place < 0 and size < len(pool):
+        place = size
+        size += 1
+        while place and items[pool[(place - 1) // 2]]["slow"] > level:
+            _put(pool, items, place, pool[(place - 1) // 2])
+            place = (place - 1) // 2
+    elif place < 0:
+        if level <= items[pool[0]]["slow"]:
+            return size
+        items[pool[0]]["place"] = place = 0
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        child += child + 1 < size and items[pool[child + 1]]["slow"] < items[pool[child]]["slow"]
+        if items[pool[child]]["slow"] >= level:
+            break
+        _put(pool, items, place, pool[child])
+        place = child
+    _put(pool, items, place, item)
+    return size
+
+
+@inlined
+def _put(pool: Ints, items: Rows, place: int, item: int) -> None:
+    pool[place] = item
+    items[item]["place"] = place + 1

@@ -1,0 +1,68 @@
+"""Everything that moves with the stream, under one model version."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from ..storage.graph import Graph
+from ..storage.ledger import Change, Erased, Ledger, Merged
+from ..storage.records import Record
+from ..storage.store import Position
+from .jodie.dynamics import Dynamics
+from .signals.counts import Signals
+from .version import Version
+
+_WORTH_A_THREAD = 20_000  # edges
+
+
+@dataclass
+class State:
+    """Signals and dynamics cover a prefix of the graph's edges, which `advance` extends. Queries see no further.
+
+    States under different versions may share a ledger and signals, if they advance together.
+    """
+
+    ledger: Ledger = field(default_factory=Ledger)
+    version: Version = field(default_factory=Version)
+    model: str | None = None  # the version's name
+    signals: Signals = field(default_factory=Signals)
+    dynamics: Dynamics = field(default_factory=Dynamics)
+
+    @property
+    def graph(self) -> Graph:
+        return self.ledger.graph
+
+    @property
+    def events(self) -> int:
+        return self.graph.left_out + self.graph.size - self.signals.erased
+
+    def apply(self, position: Position, record: Record) -> Change:
+        """Take in a record. Its events wait for `advance`; all else takes effect at once."""
+        change = self.ledger.apply(position, record)
+        match change:
+            case Merged(visitor, user):
+                self.advance()
+                self.signals.merge(self.graph, visitor, user)
+                self.dynamics.merge(visitor, user)
+            case Erased(user) if user >= 0:
+                self.advance()
+                self.signals.erase(user)
+                self.dynamics.erase(user)
+        return change
+
+    def advance(self, stop: int | None = None) -> None:
+        """Apply edges up to `stop`, or all. The result does not depend on where earlier calls stopped."""
+        graph = self.graph
+        stop = graph.size if stop is None else stop
+        self.signals.reserve(graph)
+        if stop - self.signals.applied < _WORTH_A_THREAD:
+            self.signals.advance(graph, stop)
+            self._advance_dynamics(stop)
+        else:
+            with ThreadPoolExecutor(1) as pool:
+                counting = pool.submit(self.signals.advance, graph, stop)
+                self._advance_dynamics(stop)
+                counting.result()
+
+    def _advance_dynamics(self, stop: int) -> None:
+        self.dynamics.reserve(self.graph, self.version)
+        self.dynamics.advance(self.graph.edges, self.version.jodie, stop)

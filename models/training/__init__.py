@@ -1,0 +1,1 @@
+"""How a model version is made: embeddings, then the ranker, then the gate."""

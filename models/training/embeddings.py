@@ -1,0 +1,112 @@
+"""Fitting CTDNE, then JODIE on its vectors, to a prefix of the graph."""
+
+
+import numpy as np
+import torch
+
+from ...storage.arrays import Floats, Ints, aligned, zeros
+from ...storage.graph import NEGATIVE, Edges, Graph
+from ...storage.ids import digests
+from ..ctdne.embedding import Embedding, Options, embed
+from ..jodie.cells import TYPES, initial_weights
+from ..jodie.training import T, Trainer
+from ..progress import Progress
+from ..simd import WIDTH
+from ..statics import NEIGHBOURS, Statics, stand_ins
+from ..version import Version
+
+CTDNE_WINDOW = 4_000_000  # the latest events
+JODIE_WINDOW = 1_000_000
+_TOKENS = 12_000_000
+_LISTED = 20_000  # the most active items, among which neighbours are found
+
+
+class Embedder:
+    """Each call of `fit` goes on from the last, on a longer prefix and in the same vector space."""
+
+    def __init__(self, graph: Graph, stop: int, seed: int) -> None:
+        self._graph, self._seed = graph, seed
+        self._ctdne: Embedding | None = None
+        self._item_digests = digests(graph.items.names)
+        self._weights = initial_weights(graph.feature_length)
+        self._tuned = np.zeros((len(graph.items) + 1, WIDTH), np.float32)
+        uses = np.bincount(graph.edges.type[:stop], minlength=len(graph.types))
+        self.types = [graph.types.names[row] for row in np.argsort(-uses, kind="stable")[:TYPES] if uses[row]]
+
+    def fit(self, stop: int, effort: float, progress: Progress) -> Version:
+        """A version, with the hand-set ranker, from the first `stop` edges. `effort` is 1 for a first fit."""
+        graph = self._graph
+        users, items, activity = self._fit_ctdne(self._window(stop, CTDNE_WINDOW), effort, progress)
+        fresh = (activity > 0) & ~self._tuned[:-1].any(axis=1)
+        self._tuned[:-1][fresh] = T("CT", 0.7) * items[fresh] + stand_ins(self._item_digests[fresh])
+
+        slots = np.array(Version(types=self.types).type_slots(graph.types.names), np.uint8)
+        window = self._window(stop, JODIE_WINDOW)
+        trainer = Trainer(window, graph.type_roles, slots, self._weights, self._seed)
+        events = min(T("EPOCHS", 12) * len(window.user), max(2_000_000, 3 * len(window.user)))
+        trainer.fit(self._tuned, users, int(effort * max(events, 150_000)), effort**0.5, progress)
+        self._weights = trainer.weights()
+        del trainer
+        statics = self._statics(users, items, activity)
+        return Version(self._weights._make(map(aligned, self._weights)), statics, types=self.types)
+
+    def _window(self, stop: int, length: int) -> Edges:
+        return Edges._make(column[max(0, stop - length) : stop] for column in self._graph.edges)
+
+    def _fit_ctdne(self, edges: Edges, effort: float, progress: Progress) -> tuple[Floats, Floats, Ints]:
+        """The users' and the items' unit vectors by graph row, and how many edges each item has."""
+        graph, liked = self._graph, self._graph.type_roles[edges.type] != NEGATIVE
+        count = len(graph.items)
+        options = Options(
+            dimensions=WIDTH,
+            window=int(T("CW", 5)),
+            walk_length=int(T("CL", 20)),
+            min_walk_length=3,
+            walks_per_node=1_000,
+            next_edge=__import__("os").environ.get("NE", "linear"),
+            max_tokens=int(effort * min(T("TOK", 40) * len(edges.user) + 100_000, _TOKENS)),
+            seed=self._seed,
+        )
+        sources, targets, nodes = edges.user[liked] + count, edges.item[liked], count + len(graph.users)
+        self._ctdne = embed(sources, targets, edges.time[liked], nodes, options, start=self._ctdne, progress=progress)
+        items, users = np.split(self._ctdne.vectors, [count])
+        return _centred(users), _centred(items), np.bincount(targets, minlength=count).astype(np.int32)
+
+    def _statics(self, users: Floats, items: Floats, activity: Ints) -> Statics:
+        user_rows, item_rows = np.flatnonzero(users.any(axis=1)), np.flatnonzero(self._tuned[:-1].any(axis=1))
+        user_digests, item_digests = digests(self._graph.users.names)[user_rows], self._item_digests[item_rows]
+        user_rows, item_rows = user_rows[user_digests.argsort()], item_rows[item_digests.argsort()]
+        ctdne = _under_zeros(items, item_rows)
+        return Statics(
+            np.sort(user_digests),
+            np.sort(item_digests),
+            _under_zeros(users, user_rows),
+            ctdne,
+            _under_zeros(self._tuned, item_rows),
+            _neighbours(ctdne, np.append(0, activity[item_rows])),
+        )
+
+
+def _centred(vectors: Floats) -> Floats:
+    """Skip-gram's vectors share one strong direction, which says nothing about any of them. Zero rows stay zero."""
+    known = vectors.any(axis=1, keepdims=True)
+    centred = vectors - vectors.sum(axis=0) / np.float32(max(1, known.sum()))
+    centred *= known / np.sqrt(np.einsum("ij,ij->i", centred, centred) + np.float32(1e-12))[:, None]
+    return centred  # type: ignore[no-any-return]
+
+
+def _under_zeros(vectors: Floats, rows: Ints) -> Floats:
+    matrix = zeros((len(rows) + 1, WIDTH), np.float32)
+    vectors.take(rows, 0, matrix[1:], "clip")
+    return matrix
+
+
+def _neighbours(vectors: Floats, activity: Ints) -> Ints:
+    """The nearest rows by cosine, for the 100,000 most active items, among the most active of those."""
+    active = np.argsort(-activity, kind="stable")[: min(100_000, np.count_nonzero(activity))]
+    listed, neighbours = active[:_LISTED], np.zeros((len(vectors), NEIGHBOURS), np.int32)
+    keys, count = torch.from_numpy(vectors[listed]).T, min(NEIGHBOURS + 1, len(listed))
+    for rows in np.array_split(active, len(active) // 512 + 1) if count > 1 else ():
+        nearest = (torch.from_numpy(vectors[rows]) @ keys).topk(count).indices.numpy()
+        neighbours[rows, : count - 1] = listed[nearest[:, 1:]]
+    return neighbours

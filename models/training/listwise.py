@@ -1,0 +1,93 @@
+"""Fitting the ranker: a softmax over each event's candidates, as the serving code lays them out."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ...storage.arrays import Floats
+from ..jodie.training import T
+from ..progress import Progress
+from ..questions import after_previous, ask, at_own_time, targets_in
+from ..ranking.columns import COLUMNS, Column
+from ..ranking.network import HIDDEN, Network
+from ..ranking.ranker import Ranker
+from ..state import State
+
+EVENTS = int(T("REV", 60_000))
+_EARLY = 0.2  # the share of events that are also asked just after the user's previous one
+_HARD, _SAMPLED = int(T("HARD", 20)), int(T("SAMP", 19))
+_LIST = 1 + _HARD + _SAMPLED
+_BATCH = 128
+_FEWEST = 50  # lists
+
+
+class Lists(NamedTuple):
+    """The right item comes first, then the likeliest wrong ones by the blend, then a sample of the others."""
+
+    features: NDArray[np.float16]  # [lists, _LIST, COLUMNS]
+    offsets: Floats  # the log of how many candidates each entry stands for
+
+
+def collect(state: State, start: int, stop: int, seed: int, progress: Progress) -> Lists:
+    """Lay out the events of a range, which the state then has passed. Those missing from the candidates are dropped."""
+    graph, ranker, random = state.graph, Ranker(state), np.random.default_rng(seed)
+    edges = targets_in(graph, start, stop, EVENTS, seed)
+    questions = at_own_time(edges) + after_previous(graph, edges[random.random(len(edges)) < _EARLY], start)
+    features = np.zeros((len(questions), _LIST, COLUMNS), np.float16)
+    offsets, lists = np.full((len(questions), _LIST), -1e4, np.float32), 0
+    for number, (_, query, item) in enumerate(ask([state], questions)):
+        count, desk = ranker.lay_out(query), ranker.desk
+        found = (desk.candidates[:count] == item).nonzero()[0]
+        if len(found):
+            order = (-desk.features[Column.BLEND, :count]).argsort()
+            order = order[order != found[0]]
+            stride = max(1.0, (count - 1 - _HARD) / _SAMPLED)
+            sampled = np.arange(_HARD + random.random() * stride, count - 1, stride).astype(np.intp)[:_SAMPLED]
+            slots = np.concatenate([found, order[:_HARD], order[sampled]])
+            features[lists, : len(slots)] = desk.features.take(slots, 1).T
+            offsets[lists, : len(slots)] = 0.0
+            offsets[lists, 1 + _HARD : len(slots)] = np.log(stride)
+            lists += 1
+        if number % 500 == 0:
+            progress("Ranker's examples", number / len(questions))
+    return Lists(features[:lists], offsets[:lists])
+
+
+def fit(lists: Lists, seed: int, progress: Progress) -> Network | None:
+    """None if there are too few lists to learn from."""
+    stride = max(1, len(lists.offsets) // 10_000)
+    sample = lists.features[::stride][lists.offsets[::stride] >= 0].astype(np.float32)
+    if len(lists.offsets) < _FEWEST or not len(columns := np.flatnonzero(sample.std(0) > 1e-3)):
+        return None
+    sample = sample[:, columns]
+    scaling = np.stack([sample.min(0), sample.max(0), sample.mean(0), 1 / np.maximum(sample.std(0), 0.1)], 1)
+    low, high, mean, scale = torch.from_numpy(scaling.T.copy())
+    features, offsets = torch.from_numpy(lists.features)[:, :, columns], torch.from_numpy(lists.offsets)
+    for chunk in features.split(1_024):
+        chunk.copy_((chunk.float().clamp(low, high) - mean) * scale)
+
+    torch.manual_seed(seed)
+    layers = [torch.nn.Linear(inputs, outputs) for inputs, outputs in pairwise((len(columns), *HIDDEN))]
+    output = [torch.zeros(size, requires_grad=True) for size in (len(columns), *HIDDEN)]
+    parameters = [*output, *(parameter for layer in layers for parameter in layer.parameters())]
+    steps = max(300, int(T("REP", 5) * len(offsets) / _BATCH))
+    optimiser = torch.optim.AdamW(parameters, weight_decay=T("RWD", 0.1), fused=True)
+    for step in range(steps):
+        if (place := step % -(-len(offsets) // _BATCH)) == 0:
+            batches = torch.randperm(len(offsets)).split(_BATCH)
+        hidden = features.index_select(0, batches[place]).float().flatten(0, 1)
+        logits = hidden @ output[0]
+        for layer, weights in zip(layers, output[1:], strict=True):
+            hidden = layer(hidden).relu_()
+            logits = torch.addmv(logits, hidden, weights)
+        optimiser.zero_grad()
+        (-(logits.view(-1, _LIST) + offsets[batches[place]]).log_softmax(1)[:, 0].mean()).backward()
+        optimiser.param_groups[0]["lr"] = T("RLR", 0.01) * min((step + 1) / 30, 1 - step / steps)
+        optimiser.step()
+        if step % 20 == 0:
+            progress("Ranker", step / steps)
+    first, second = (torch.cat([layer.weight.T, layer.bias[None]]).detach().numpy().copy() for layer in layers)
+    return Network(columns.astype(np.int32), scaling, first, second, torch.cat(output).detach().numpy())

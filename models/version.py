@@ -1,0 +1,52 @@
+"""A model version: weights and static vectors, never live state."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..storage.arrays import aligned
+from ..storage.registry import Tensors
+from .jodie.cells import Weights, initial_weights
+from .ranking.network import Network, hand_set_network
+from .statics import Statics, no_statics
+
+_PARTS: dict[str, Any] = {"jodie": Weights, "statics": Statics, "ranker": Network}
+
+
+@dataclass(frozen=True)
+class Version:
+    """The defaults are the untrained version, which serves from the first event."""
+
+    jodie: Weights = field(default_factory=initial_weights)
+    statics: Statics = field(default_factory=no_statics)
+    ranker: Network = field(default_factory=hand_set_network)
+    types: list[str] = field(default_factory=list)  # the event types that the models tell apart
+    until: float = 0.0  # the time of the last event that training saw
+    extras: dict[str, Tensors] = field(default_factory=dict)  # optional models, by name
+
+    @property
+    def embedded(self) -> bool:
+        """Whether CTDNE and JODIE were trained."""
+        return len(self.statics.item_digests) > 0
+
+    def type_slots(self, names: Sequence[str]) -> list[int]:
+        return [self.types.index(name) + 1 if name in self.types else 0 for name in names]
+
+    def tensors(self) -> Tensors:
+        groups = {part: getattr(self, part)._asdict() for part in _PARTS} | self.extras
+        facts = json.dumps({"types": self.types, "until": self.until}).encode()
+        tensors = {f"{part}/{name}": tensor for part, group in groups.items() for name, tensor in group.items()}
+        return {**tensors, "facts": np.frombuffer(facts, np.uint8)}
+
+    @staticmethod
+    def from_tensors(tensors: Tensors) -> "Version":
+        groups: dict[str, Tensors] = {}
+        for path, tensor in tensors.items():
+            part, _, name = path.partition("/")
+            groups.setdefault(part, {})[name] = aligned(tensor)
+        facts = json.loads(groups.pop("facts")[""].tobytes())
+        parts = {part: kind(**groups.pop(part)) for part, kind in _PARTS.items()}
+        return Version(**parts, **facts, extras=groups)

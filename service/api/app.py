@@ -1,0 +1,88 @@
+"""The ASGI application, put together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from ...storage.errors import NextedgeError
+from ...storage.store import Store
+from ..engine.engine import Engine
+from ..jobs.scheduler import Outlook, Scheduler
+from ..settings import Settings
+from . import catalogue, events, nodes, operations, predictions, users, versions
+from .access import Access
+from .gateway import Gateway
+from .metrics import Metrics
+from .replies import Error, Json, ProblemsError, RefusalError, error_reply, problems_in
+
+_ROUTES = events, predictions, nodes, catalogue, users, versions, operations
+_ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error}, "5XX": {"model": Error}}
+
+
+def create_app(store: Store, settings: Settings) -> ASGIApp:
+    engine, access = Engine(store, settings.snapshots or store.folder), Access(settings)
+
+    def outlook() -> Outlook | None:
+        return Outlook(engine.state.ledger.backlog, engine.offset) if engine.ready and settings.run_jobs else None
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with engine.running():
+            scheduling = asyncio.create_task(Scheduler(store, settings, outlook).run())
+            yield
+            scheduling.cancel()
+
+    api = FastAPI(
+        title="nextedge",
+        version=version("nextedge"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=_ERRORS,
+        exception_handlers=dict.fromkeys((NextedgeError, RequestValidationError, HTTPException), _explain),
+    )
+    api.state.engine, api.state.access, api.state.metrics = engine, access, Metrics(engine)
+    for routes in _ROUTES:
+        api.include_router(routes.router)
+    _declare_key(api)
+    shortcuts = {("POST", "/v1/events"): events.shortcut, ("GET", "/v1/predict"): predictions.shortcut}
+    gateway = Gateway(api, engine, access, api.state.metrics, shortcuts)
+    if not settings.cors_origins:
+        return gateway
+    return CORSMiddleware(gateway, settings.cors_origins, ["*"], ["*"], expose_headers=["Retry-After", "X-Request-ID"])
+
+
+def _declare_key(api: FastAPI) -> None:
+    """The gateway checks keys, so FastAPI cannot know of them by itself."""
+    describe = api.openapi
+
+    def with_key() -> dict[str, Any]:
+        schema = describe()
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"key": []}, {}]
+        return schema
+
+    api.openapi = with_key  # type: ignore[method-assign]
+
+
+async def _explain(request: Request, error: Exception) -> Json:
+    if isinstance(error, RequestValidationError):
+        return error_reply(ProblemsError(problems_in({**each, "loc": each["loc"][1:]} for each in error.errors())))
+    if isinstance(error, HTTPException):
+        if error.status_code == HTTPStatus.BAD_REQUEST:
+            return error_reply(RefusalError(422, "invalid_input", "body: not valid JSON"))
+        reply = error_reply(RefusalError(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail))
+        reply.headers.update(error.headers or {})
+        return reply
+    assert isinstance(error, NextedgeError)
+    return error_reply(error)

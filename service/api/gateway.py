@@ -1,0 +1,141 @@
+"""What happens to every request before its route: access, limits, a request id, and afterwards metrics and a log line.
+
+The two hottest routes are called from here directly, since FastAPI's dispatch would cost more than their work.
+"""
+
+import asyncio
+import itertools
+import logging
+import re
+import secrets
+import time
+import zlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ...storage import limits
+from ...storage.errors import BusyError, InputError, NextedgeError, UnavailableError
+from ..engine.engine import Engine
+from ..logs import log
+from .access import SEGMENT_PATHS, Access, Headers, presented_key, right_needed
+from .metrics import Metrics
+from .replies import RefusalError, error_reply
+
+Shortcut = Callable[[Engine, bytes, bytes], Awaitable[Response]]
+"""Takes the query string and the body."""
+
+REQUESTS_PER_TURN = 512
+BODY_BYTES_IN_FLIGHT = 16 * limits.BODY_BYTES
+_BODY_SECONDS = 60
+_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
+
+
+class Gateway:
+    def __init__(
+        self, app: ASGIApp, engine: Engine, access: Access, metrics: Metrics, shortcuts: dict[tuple[str, str], Shortcut]
+    ) -> None:
+        self._app, self._engine, self._access, self._metrics, self._shortcuts = app, engine, access, metrics, shortcuts
+        self._prefix, self._numbers = secrets.token_hex(4).encode(), itertools.count(1)
+        self._this_turn = self._bytes_in_flight = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, headers, status, body = time.perf_counter(), dict(scope["headers"]), 0, bytearray()
+        request_id = headers.get(b"x-request-id", b"")
+        if not _REQUEST_ID.fullmatch(request_id):
+            request_id = b"%s-%x" % (self._prefix, next(self._numbers))
+
+        async def stamped(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] += [(b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")]
+            await send(message)
+
+        try:
+            await self._route(scope, headers, body, receive, stamped)
+        except Exception as error:
+            if not isinstance(error, NextedgeError):
+                log.exception("a request failed", extra={"fields": {"request_id": request_id.decode()}})
+                error = RefusalError(500, "internal_error", f"see the server's log for request {request_id.decode()}")
+            if not status:
+                await error_reply(error)(scope, receive, stamped)
+        finally:
+            self._bytes_in_flight -= len(body)
+        self._record(scope, request_id, status, time.perf_counter() - started)
+
+    async def _route(self, scope: Scope, headers: Headers, body: bytearray, receive: Receive, send: Send) -> None:
+        method, path = scope["method"], scope["path"]
+        right, key = right_needed(method, path), b""
+        if self._access.keyless:
+            self._access.check_local(method, headers)
+        elif (key := presented_key(headers)) or path not in SEGMENT_PATHS or method != "POST":
+            self._access.check_key(right, key)
+        else:
+            scope["unchecked"] = True  # Segment's libraries put the key in the body
+        if path.startswith("/v1/"):
+            self._admit()
+            if not self._engine.ready:
+                await self._engine.until_ready()
+        content = await self._read(headers, body, receive) if method in ("POST", "PUT", "DELETE") else b""
+        if shortcut := self._shortcuts.get((method, path)):
+            scope["shortcut"] = path
+            return await (await shortcut(self._engine, scope["query_string"], content))(scope, receive, send)
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": content}
+
+        # Every body is JSON, whatever it is called: `curl -d` calls it a form.
+        others = [header for header in scope["headers"] if header[0] != b"content-type"]
+        scope["headers"] = [*others, (b"content-type", b"application/json")]
+        await self._app(scope, replay if method != "GET" else receive, send)
+
+    def _admit(self) -> None:
+        """All that arrived since the loop's last turn waits in this one. Past a limit, refusing keeps waits short."""
+        if not self._this_turn:
+            asyncio.get_running_loop().call_soon(setattr, self, "_this_turn", 0)
+        self._this_turn += 1
+        if self._this_turn > REQUESTS_PER_TURN:
+            raise UnavailableError("the server is overloaded")
+
+    async def _read(self, headers: Headers, body: bytearray, receive: Receive) -> bytes:
+        too_large = RefusalError(413, "too_large", f"body: the limit is {limits.BODY_BYTES:,} bytes")
+        if int(headers.get(b"content-length", 0)) > limits.BODY_BYTES:
+            raise too_large
+        more = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BODY_SECONDS):
+                while more and (message := await receive())["type"] == "http.request":
+                    body += message["body"]
+                    self._bytes_in_flight += len(message["body"])
+                    more = message.get("more_body", False)
+                    if len(body) > limits.BODY_BYTES:
+                        raise too_large
+                    if self._bytes_in_flight > BODY_BYTES_IN_FLIGHT:
+                        raise BusyError("too many large requests are in progress; nothing was stored")
+        if more:
+            raise RefusalError(408, "incomplete_body", "body: it did not arrive whole")
+        if headers.get(b"content-encoding") != b"gzip":
+            return bytes(body)
+        try:
+            content = zlib.decompressobj(wbits=31).decompress(body, limits.BODY_BYTES + 1)
+        except zlib.error:
+            raise InputError("body: it is not valid gzip") from None
+        if len(content) > limits.BODY_BYTES:
+            raise too_large
+        return content
+
+    def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
+        route = scope.get("shortcut") or getattr(scope.get("route"), "path", "other")
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        self._metrics.observe(method, route, status, seconds)
+        notable = status >= 400 or (method != "GET" and right_needed(method, scope["path"]) == "admin")
+        level = logging.INFO if notable and status not in (429, 503) else logging.DEBUG
+        if log.isEnabledFor(level):
+            fields = {"request_id": request_id.decode(), "method": method, "route": route, "status": status}
+            log.log(level, "request", extra={"fields": {**fields, "milliseconds": round(1e3 * seconds, 2)}})

@@ -1,0 +1,83 @@
+"""What all lists of items share: their filters, and the form of their entries."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from ...storage import limits
+from ...storage.catalogue import Condition, Selection
+from ...storage.graph import Graph
+from .fields import Attribute, Count, Name, Number, Strict
+
+
+class Range(Strict):
+    min: Number = -limits.MAGNITUDE
+    max: Number = limits.MAGNITUDE
+
+
+_Values = Annotated[list[Attribute], Field(min_length=1, max_length=limits.RESULTS)]
+Categories = Annotated[list[Name], Field(max_length=limits.RESULTS, default_factory=list)]
+
+
+class Metadata(TypedDict):
+    title: str | None
+    categories: list[str]
+    attributes: dict[str, Any]
+    available: bool
+
+
+class Scored(TypedDict):
+    item: str
+    score: float
+    metadata: NotRequired[Metadata]
+
+
+class ListQuery(Strict):
+    """A list's options, in the form that fits a query string."""
+
+    k: Count = 10
+    category: Categories = Field(description="Only items in any of these.")
+    attribute: list[Annotated[str, Field(pattern=r"^[^=]+=", max_length=limits.ATTRIBUTE_LENGTH)]] = Field(
+        default_factory=list, max_length=limits.ATTRIBUTES, description="`name=value`. All names must match."
+    )
+    metadata: bool = False
+
+    def selection(self, graph: Graph) -> Selection | None:
+        wanted: dict[str, list[Any]] = {}
+        for name, _, text in (pair.partition("=") for pair in self.attribute):
+            wanted.setdefault(name, []).extend(_readings(text))
+        return select(graph, self.category, wanted)
+
+
+Attributes = Annotated[
+    dict[Name, Attribute | _Values | Range], Field(max_length=limits.ATTRIBUTES, default_factory=dict)
+]
+
+
+def _readings(text: str) -> list[Any]:
+    """A query string has no types, so `5` matches both the text and the number."""
+    try:
+        return [text, text == "true" if text in ("true", "false") else float(text)]
+    except ValueError:
+        return [text]
+
+
+def select(graph: Graph, categories: list[str], attributes: dict[str, Any]) -> Selection | None:
+    conditions = [Condition(None, tuple(categories))] if categories else []
+    for name, wanted in attributes.items():
+        if isinstance(wanted, Range):
+            conditions.append(Condition(name, low=wanted.min, high=wanted.max))
+        else:
+            conditions.append(Condition(name, tuple(wanted) if isinstance(wanted, list) else (wanted,)))
+    return graph.catalogue.select(conditions) if conditions else None
+
+
+def metadata_of(graph: Graph, row: int) -> Metadata:
+    item = graph.catalogue.get(row)
+    if item is None:
+        return Metadata(title=None, categories=[], attributes={}, available=True)
+    available = item.available is not False
+    return Metadata(
+        title=item.title, categories=item.categories or [], attributes=item.attributes or {}, available=available
+    )

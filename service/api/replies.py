@@ -1,0 +1,74 @@
+"""JSON replies, and the one shape that every error has."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NotRequired
+
+import msgspec
+from starlette.responses import Response
+from typing_extensions import TypedDict
+
+from ...storage.errors import InputError, NextedgeError
+
+LISTED_PROBLEMS = 100
+
+
+class Problem(TypedDict):
+    row: int | None
+    field: str
+    message: str
+
+
+class Error(TypedDict):
+    code: str
+    message: str
+    errors: NotRequired[list[Problem]]
+
+
+class Written(TypedDict):
+    offset: int
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return msgspec.json.encode(content)
+
+
+class RefusalError(NextedgeError):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+class ProblemsError(InputError):
+    """Rows count from 0."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        named = [_sentence(**problem) for problem in problems[:3]]
+        super().__init__("; ".join(named) + (f"; and {len(problems) - 3} more" if len(problems) > 3 else ""))
+        self.problems = problems[:LISTED_PROBLEMS]
+
+
+def _sentence(row: int | None, field: str, message: str) -> str:
+    return f"{field}: {message}" if row is None else f"row {row}, {field}: {message}"
+
+
+def problems_in(errors: Iterable[Mapping[str, Any]], row: int | None = None) -> list[Problem]:
+    """From pydantic's errors. The input is never echoed: it may be huge, private, or not valid JSON."""
+    problems = []
+    for error in errors:
+        path = list(error["loc"])
+        number = path.pop(0) if path and isinstance(path[0], int) and error["type"] != "json_invalid" else row
+        field = ".".join(map(str, path)) if path and error["type"] != "json_invalid" else "body"
+        field, message = (text.encode(errors="replace").decode()[:200] for text in (field, error["msg"]))
+        problems.append(Problem(row=number, field=field, message=message.removeprefix("Value error, ")))
+    return problems
+
+
+def error_reply(error: NextedgeError) -> Json:
+    body = Error(code=error.code, message=str(error).encode(errors="replace").decode())
+    if isinstance(error, ProblemsError):
+        body["errors"] = error.problems
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+    return Json(body, error.status, headers.get(error.status))

@@ -1,0 +1,56 @@
+"""`nextedge demo`."""
+
+import signal
+import sys
+import threading
+from contextlib import closing
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from .console import out, progress_bars
+from .options import PortOption
+
+_TOUR = """
+The shop is open, and its customers are sending events. Ctrl-C stops it and deletes its data.
+
+  curl{key} '{url}/v1/predict?user=customer-1&k=3&explain=true'
+  curl{key} '{url}/v1/events' -H 'Content-Type: application/json' -d '{{"user": "me", "item": "cedar-tent"}}'
+  curl{key} '{url}/v1/predict?user=me&k=3'
+  curl{key} '{url}/v1/similar?item=cedar-tent&k=3'
+
+Dashboard: {url}/
+"""
+
+
+def demo(
+    port: PortOption = None,
+    events: Annotated[int, typer.Option(min=1, max=10_000_000, help="The length of the shop's history.")] = 30_000,
+    seed: int = 0,
+) -> None:
+    """Make up a shop, train on its history, and serve it while its customers keep sending events."""
+    from ...storage.locations import open_store
+    from .. import server
+    from ..demo import running, shop
+    from ..engine.warmup import compile_kernels
+    from ..jobs.training import run_training
+    from ..settings import load_settings
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the folder is deleted
+    with TemporaryDirectory(prefix="nextedge-demo-") as folder:
+        settings, touches = (
+            load_settings(store=folder, snapshots=folder, port=port, log_level="warning"),
+            shop.touches(seed),
+        )
+        with server.listening(settings) as listener:
+            with closing(open_store(folder)) as store, progress_bars() as progress:
+                progress("Compiling", 0.0)
+                compile_kernels()
+                running.fill(store, touches, events, seed)
+                job = run_training(store, settings, progress)
+            url, key = server.url_of(listener), settings.api_key and settings.api_key.get_secret_value()
+            out.print(f"Training {job.state}: {job.message}.")
+            out.print(_TOUR.format(url=url, key=' -H "Authorization: Bearer $NEXTEDGE_API_KEY"' if key else ""))
+            threading.Thread(target=running.keep_flowing, args=(url, key, touches), daemon=True).start()
+            server.serve(settings, listener)

@@ -1,0 +1,37 @@
+"""Filling a store with the shop's history, and keeping its customers busy."""
+
+import json
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+
+from ...storage import records
+from ...storage.store import Store
+from .shop import Touch, catalogue
+
+_SECONDS_APART = 20.0
+_PER_SECOND = 20
+
+
+def fill(store: Store, touches: Iterator[Touch], events: int, seed: int) -> None:
+    """A history that ends now."""
+    times = time.time() - _SECONDS_APART * np.arange(events, 0, -1)
+    for part in np.array_split(times, events // 10_000 + 1):
+        users, items, types = map(list, zip(*islice(touches, len(part)), strict=True))
+        store.append(records.encode(records.Events(users, items, part, types=types)))
+    store.append(records.encode(records.Items(catalogue(seed))))
+
+
+def keep_flowing(url: str, key: str | None, touches: Iterator[Touch]) -> None:
+    """Post events through the API, as an app would, for as long as the process lives."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    while True:
+        body = json.dumps([touch._asdict() for touch in islice(touches, _PER_SECOND // 4)]).encode()
+        with suppress(OSError):  # the server is starting or stopping
+            opener.open(urllib.request.Request(f"{url}/v1/events", body, headers), timeout=60).close()
+        time.sleep(0.25)

@@ -1,0 +1,1 @@
+"""From the log to live state, and from live state to answers."""

@@ -1,0 +1,241 @@
+"""The live state of one server, kept equal to the log.
+
+The event loop owns the state, so reads take no lock. Only the store's calls and rebuilds run on other threads.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from ...models.ranking.ranker import Ranker
+from ...models.state import State
+from ...storage import limits, records
+from ...storage.errors import BusyError, FormatError, UnavailableError
+from ...storage.ledger import Admitted, Change
+from ...storage.records import Events, Record
+from ...storage.store import DivergedError, Position, Store
+from ..logs import log
+from . import recovery
+from .accuracy import LiveAccuracy
+from .handover import announce
+from .warmup import compile_kernels
+
+QUEUED_ROWS = 200_000
+QUEUED_WRITES = 4_096
+_SLICE = 128  # events applied between two turns of the loop, while reads are arriving
+_QUIET_SLICE = 4_096
+
+
+class Receipt(NamedTuple):
+    offset: int
+    change: Change
+
+
+class _Write(NamedTuple):
+    record: Record
+    rows: int
+    done: asyncio.Future[Receipt]
+
+
+class Engine:
+    def __init__(self, store: Store, snapshots: Path | None) -> None:
+        self.store, self.accuracy = store, LiveAccuracy()
+        self.state = State()
+        self.ready = False  # state is served only while this holds
+        self.fault: FormatError | None = None  # why the last attempt to build state failed
+        self.offset = 0  # all up to here is visible, except what a rebuild has yet to bring
+        self.followed_at = time.monotonic()  # when the state was last known to have all of the log
+        self.queued_rows = self.events_applied = 0
+        self._ranker, self._read_at = Ranker(self.state), 0.0
+        self._snapshots, self._saved = snapshots, Position()
+        self._writes: deque[_Write] = deque()
+        self._turn = asyncio.Lock()  # held from reading or appending an entry until it is applied
+        self._written, self._outdated, self._moved = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    @property
+    def ranker(self) -> Ranker:
+        self._read_at = time.monotonic()
+        return self._ranker
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Recover, commit and follow in the background, until the block ends."""
+        self._outdated.set()
+        jobs = self._commit, self._follow, self._rebuild
+        tasks = [asyncio.create_task(_repeat(job)) for job in jobs]
+        try:
+            yield
+        finally:
+            async with self._turn:
+                for task in tasks:
+                    task.cancel()
+            if self.ready and self.state.ledger.position != self._saved:
+                recovery.save(self.state, self._snapshots)
+
+    async def write(self, record: Record) -> Receipt:
+        """Returns when the record is durable and applied. Events that wait together are committed as one record."""
+        rows = len(record.items) if isinstance(record, Events | records.Items) else 1
+        if self.queued_rows + rows > QUEUED_ROWS or len(self._writes) >= QUEUED_WRITES:
+            raise BusyError("too many writes are waiting; nothing was stored")
+        write = _Write(record, rows, asyncio.get_running_loop().create_future())
+        self._writes.append(write)
+        self.queued_rows += rows
+        self._written.set()
+        return await write.done
+
+    async def rebuild_with(self, record: Record) -> int:
+        """Write a rebuild record, and return its offset once it is in effect."""
+        offset, _ = await self.write(record)
+        await self.until(lambda: self.state.ledger.rebuilt_at >= offset, 600, "the rebuild has not finished yet")
+        return offset
+
+    async def until(self, condition: Callable[[], bool], seconds: float, otherwise: str) -> None:
+        try:
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self._moved.wait()
+        except TimeoutError:
+            raise UnavailableError(otherwise) from None
+
+    async def reach(self, offset: int) -> None:
+        if offset > self.offset:
+            await self.until(lambda: self.ready and self.offset >= offset, 5, "min_offset: the log has not reached it")
+
+    async def until_ready(self, seconds: float = 30) -> None:
+        await self.until(lambda: self.ready or bool(self.fault), seconds, "the server is still reading the log")
+        if self.fault and not self.ready:
+            raise FormatError(str(self.fault))
+
+    def _notify(self) -> None:
+        self._moved.set()
+        self._moved.clear()
+
+    async def _commit(self) -> None:
+        await self._written.wait()
+        async with self._turn:
+            group = self._take_group()
+            try:
+                receipts = await self._append([write.record for write in group])
+            except Exception as error:
+                receipts = []
+                for write in group:
+                    if not write.done.done():
+                        write.done.set_exception(error)
+        for write, receipt in zip(group, receipts, strict=False):
+            if not write.done.done():
+                write.done.set_result(receipt)
+
+    def _take_group(self) -> list[_Write]:
+        group = [self._writes.popleft()]
+        rows = group[0].rows
+        while self._writes and rows < limits.BATCH and type(self._writes[0].record) is type(group[0].record) is Events:
+            group.append(self._writes.popleft())
+            rows += group[-1].rows
+        self.queued_rows -= rows
+        if not self._writes:
+            self._written.clear()
+        return group
+
+    async def _append(self, group: list[Record]) -> list[Receipt]:
+        parts = [record for record in group if isinstance(record, Events)]
+        record = records.joined(parts) if parts else group[0]
+        previous, position = await asyncio.to_thread(self.store.append, records.encode(record))
+        if self.ready and previous == self.state.ledger.position:
+            change = await self._apply(position, record)
+        elif position not in (changes := await self._read(position.offset)):
+            raise UnavailableError("the log was rewound, so this write may or may not be in it; retry with event ids")
+        else:
+            change = changes[position]
+        if not isinstance(change, Admitted):
+            return [Receipt(position.offset, change)] * len(group)
+        receipts, start = [], 0
+        for part in parts:
+            receipts.append(Receipt(position.offset, Admitted(change.rows[start : start + len(part)])))
+            start += len(part)
+        return receipts
+
+    async def _follow(self) -> None:
+        while not self.ready:
+            await self._moved.wait()
+        await asyncio.to_thread(self.store.wait, self.offset, 0.5)
+        async with self._turn:
+            await self._read(0)
+
+    async def _read(self, until: int) -> dict[Position, Change]:
+        """Apply the next page of the log, and more until offset `until` is reached."""
+        changes: dict[Position, Change] = {}
+        while self.ready:
+            try:
+                page = await asyncio.to_thread(self.store.read, *self.state.ledger.position)
+            except DivergedError:
+                log.warning("the log no longer holds what this server has applied; rebuilding")
+                self.ready = False
+                self._outdated.set()
+                break
+            changes = {position: await self._apply(position, records.decode(payload)) for position, payload in page}
+            if not page or self.offset >= until:
+                self.followed_at = time.monotonic()
+                break
+        return changes
+
+    async def _apply(self, position: Position, record: Record) -> Change:
+        state, start = self.state, self.state.graph.size
+        change, stop = state.apply(position, record), state.graph.size
+        sampled = self.accuracy.sample(start, stop)
+        step = _SLICE if time.monotonic() - self._read_at < 1 else _QUIET_SLICE
+        for edge in sorted({*sampled, *range(start + step, stop, step)}):
+            state.advance(edge)
+            if edge in sampled:
+                self.accuracy.score(self._ranker, edge)
+            await asyncio.sleep(0)
+        state.advance()
+        self.offset, self.events_applied = position.offset, self.events_applied + stop - start
+        if state.ledger.stale:
+            self._outdated.set()
+        self._notify()
+        return change
+
+    async def _rebuild(self) -> None:
+        """Reads and writes go on against the old state until the new one has caught up."""
+        await self._outdated.wait()
+        try:
+            state = await asyncio.to_thread(self._build)
+        except FormatError as error:
+            self.fault = error
+            self._notify()
+            await asyncio.sleep(5)
+            raise
+        for _ in range(2):
+            await asyncio.to_thread(recovery.catch_up, state, self.store)
+        async with self._turn:
+            await asyncio.to_thread(recovery.catch_up, state, self.store)
+            self.state, self._ranker, self.offset = state, Ranker(state), state.ledger.position.offset
+            self.ready, self.fault, self.followed_at = True, None, time.monotonic()
+            if not state.ledger.stale:
+                self._outdated.clear()
+            self._notify()
+        announce(self.store, state.ledger.rebuilt_at)
+        log.info("state is built", extra={"fields": {"events": state.events, "model": state.model}})
+
+    def _build(self) -> State:
+        compile_kernels()
+        state = None if self.state.ledger.position.offset else recovery.restore(self.store, self._snapshots)
+        if state is None:
+            state = recovery.replay(self.store)
+            self._saved = state.ledger.position
+            recovery.save(state, self._snapshots)
+        return state
+
+
+async def _repeat(job: Callable[[], Awaitable[None]]) -> None:
+    """A failing store is an outage to sit out, not a reason to stop."""
+    while True:
+        try:
+            await job()
+        except Exception as error:
+            log.error("%s", error, exc_info=not isinstance(error, UnavailableError | FormatError | DivergedError))
+            await asyncio.sleep(0.5)

@@ -1,0 +1,84 @@
+"""Building state from the log, by replay or from a snapshot."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ...models.state import State
+from ...models.version import Version
+from ...storage import records, snapshots
+from ...storage.errors import FormatError, NotFoundError
+from ...storage.ledger import ledger_in_time_order
+from ...storage.registry import Registry
+from ...storage.store import DivergedError, Entry, Store, entries
+from ..logs import log
+
+SNAPSHOT = "snapshot.bin"
+
+
+def load_version(store: Store, name: str | None) -> Version | None:
+    """None if there is no such version, or it is damaged."""
+    try:
+        return Version.from_tensors(Registry(store).load(name)) if name else None
+    except (FormatError, NotFoundError) as error:
+        log.error("the live model cannot be used, so the untrained one serves until the next training: %s", error)
+        return None
+
+
+def replay(store: Store) -> State:
+    """In order of time up to the last rebuild record, and of offset after it."""
+    tail: list[Entry] = []
+    ledger = ledger_in_time_order(_up_to_last_rebuild(entries(store), tail))
+    version = load_version(store, ledger.version)
+    state = State(ledger, version, ledger.version) if version else State(ledger)
+    _apply(state, tail)
+    state.advance()
+    return state
+
+
+def _up_to_last_rebuild(everything: Iterable[Entry], rest: list[Entry]) -> Iterator[Entry]:
+    for entry in everything:
+        rest.append(entry)
+        if records.is_rebuild(entry.payload):
+            yield from rest
+            rest.clear()
+
+
+def _apply(state: State, page: list[Entry]) -> None:
+    for position, payload in page:
+        state.apply(position, records.decode(payload))
+
+
+def catch_up(state: State, store: Store) -> None:
+    """Apply what the log holds now beyond the state. Raises `DivergedError` if the state is not of this log."""
+    last = store.last().offset
+    while True:
+        page = store.read(*state.ledger.position)
+        _apply(state, page)
+        if not page or state.ledger.position.offset >= last:
+            return state.advance()
+
+
+def restore(store: Store, folder: Path | None) -> State | None:
+    """The state in the folder's snapshot, brought up to date, unless only a replay will do."""
+    if folder is None or not (folder / SNAPSHOT).exists():
+        return None
+    try:
+        state = snapshots.load(folder / SNAPSHOT, State)
+        catch_up(state, store)
+    except (FormatError, DivergedError) as error:
+        log.warning("replaying the log instead: %s", str(error) or "the snapshot is not of this log")
+        return None
+    return None if state.ledger.stale else state
+
+
+def save(state: State, folder: Path | None) -> None:
+    """Snapshot the state if it can. An older snapshot never stays, since it may hold what has been erased."""
+    if folder is None:
+        return
+    try:
+        (folder / SNAPSHOT).unlink(missing_ok=True)
+        if not state.ledger.stale and state.model == state.ledger.version and state.ledger.position.offset:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            snapshots.save(folder / SNAPSHOT, state)
+    except OSError as error:
+        log.warning("no snapshot was written: %s", error)

@@ -1,0 +1,1 @@
+"""Long work on a store: importing, training and compacting."""

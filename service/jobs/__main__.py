@@ -1,0 +1,54 @@
+"""The process in which the scheduler runs one job. Its order comes on stdin, and it ends when stdin closes."""
+
+import json
+import os
+import sys
+import threading
+
+from ...models.progress import silent
+from ...storage import records
+from ...storage.errors import ConflictError, NextedgeError
+from ...storage.locations import open_store
+from ...storage.store import entries
+from ..logs import log, start_logging
+from ..settings import Settings
+
+
+def _end_with_parent() -> None:
+    while os.read(0, 1):
+        pass
+    os._exit(1)
+
+
+def main() -> int:
+    order = json.loads(sys.stdin.readline())
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    os.nice(10)  # serving comes first
+    settings = Settings(**order["settings"])
+    start_logging(settings.log_level)
+    try:
+        store = open_store(settings.store)
+        with store.lease("jobs"):
+            ending = records.TrainingEnded if order["job"] == "train" else records.Compacted
+            if any(isinstance(records.decode(payload), ending) for _, payload in entries(store, order["offset"])):
+                return 0  # another process has done it meanwhile
+            if order["job"] == "train":
+                from .training import run_training
+
+                job = run_training(store, settings, silent)
+                log.info("training %s: %s", job.state, job.message, extra={"fields": {"version": job.version}})
+            else:
+                from .compaction import run_compaction
+
+                run_compaction(store, settings)
+                log.info("the store is compacted")
+    except ConflictError:
+        return 0
+    except Exception as error:
+        log.error("the %s job failed: %s", order["job"], error, exc_info=not isinstance(error, NextedgeError))
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

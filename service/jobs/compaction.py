@@ -1,0 +1,43 @@
+"""A compaction of a store: the log, the model files and the snapshot."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from ...models.statics import without_users
+from ...models.version import Version
+from ...storage import records
+from ...storage.compaction import compact
+from ...storage.errors import FormatError, NotFoundError
+from ...storage.registry import Registry
+from ...storage.store import Store
+from ..engine.recovery import SNAPSHOT
+from ..settings import Settings
+
+_PATIENCE = 3_600  # seconds
+
+
+def run_compaction(store: Store, settings: Settings) -> int:
+    """The caller holds the store's `jobs` lease. Returns the offset of the record that ends the compaction."""
+    with store.lease("history", _PATIENCE):  # an import in progress would look like one that was never finished
+        until = store.last().offset
+        horizon = time.time() - settings.retention_days * 86_400 if settings.retention_days else 0.0
+        _scrub_versions(Registry(store), compact(store, until, horizon).tombstones)
+        if folder := settings.snapshots or store.folder:
+            (folder / SNAPSHOT).unlink(missing_ok=True)
+        store.scrub()
+        return store.append(records.encode(records.Compacted(until, time.time(), horizon))).position.offset
+
+
+def _scrub_versions(registry: Registry, tombstones: dict[int, float]) -> None:
+    """Drop the static vectors that each version learned from users who were erased since."""
+    for name in registry.versions() if tombstones else ():
+        try:
+            version = Version.from_tensors(registry.load(name))
+        except (FormatError, NotFoundError):
+            continue
+        erased = np.array([digest for digest, at in tombstones.items() if at >= version.until], np.int64)
+        statics = without_users(version.statics, erased)
+        if len(statics.users) < len(version.statics.users):
+            registry.save(name, replace(version, statics=statics).tensors())

@@ -1,0 +1,103 @@
+"""Starting training and compaction when they are due, each in a process of its own."""
+
+import asyncio
+import json
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from ...storage.backlog import Backlog
+from ...storage.errors import ConflictError, UnavailableError
+from ...storage.ledger import MAX_EDGES
+from ...storage.store import Store
+from ..logs import log
+from ..settings import Settings
+from .status import read_job, write_job
+
+FIRST_TRAINING = 1_000  # events
+COMPACTION_REST = 60.0  # seconds, from the end of one to the start of the next
+TRAINING_REST = 60.0
+_TICK = 0.2
+
+Kind = Literal["train", "compact"]
+
+
+class Outlook(NamedTuple):
+    backlog: Backlog
+    offset: int  # up to which the backlog is known
+
+
+def training_due(backlog: Backlog, settings: Settings, now: float) -> bool:
+    if backlog.requested_job or not settings.auto_train:
+        return bool(backlog.requested_job)
+    if backlog.trained_at is None:
+        return backlog.new_events >= min(FIRST_TRAINING, settings.train_events)
+    waited = now - backlog.trained_at
+    # A run costs about the same however few events are new, so a busy stream must not keep the trainer running.
+    if backlog.new_events >= settings.train_events and waited >= min(TRAINING_REST, settings.train_events / 1_000):
+        return True
+    return backlog.new_events > 0 and waited >= settings.train_seconds
+
+
+def compaction_due(backlog: Backlog, settings: Settings, now: float) -> bool:
+    waited = now - backlog.compacted_at
+    if settings.retention_days:
+        retention = settings.retention_days * 86_400
+        if backlog.oldest < now - retention and waited >= min(retention / 10, 86_400):
+            return True
+    overfull = backlog.events_since_rebuild > (settings.max_edges or MAX_EDGES) // 4
+    return (overfull or backlog.unclean_offset > 0) and waited >= COMPACTION_REST
+
+
+class Scheduler:
+    """Any number may watch one store: the `jobs` lease lets one job run at a time."""
+
+    def __init__(self, store: Store, settings: Settings, outlook: Callable[[], Outlook | None]) -> None:
+        self._store, self._settings, self._outlook = store, settings, outlook
+        self._failures: dict[Kind, int] = {"train": 0, "compact": 0}
+        self._not_before: dict[Kind, float] = {"train": 0.0, "compact": 0.0}
+        self._last_request: str | None = None
+        self._last_kind: Kind = "train"
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK)
+            if (outlook := self._outlook()) and (kind := self._due(outlook.backlog)):
+                with suppress(ConflictError, UnavailableError):
+                    await asyncio.to_thread(self._close_orphan)
+                    await self._run(kind, outlook.offset)
+
+    def _due(self, backlog: Backlog) -> Kind | None:
+        now = time.time()
+        if backlog.requested_job not in (None, self._last_request):
+            self._last_request, self._not_before["train"] = backlog.requested_job, 0.0
+        # They take turns, so that neither can starve the other.
+        kinds: list[Kind] = ["compact", "train"] if self._last_kind == "train" else ["train", "compact"]
+        rules = {"train": training_due, "compact": compaction_due}
+        return next((k for k in kinds if now >= self._not_before[k] and rules[k](backlog, self._settings, now)), None)
+
+    def _close_orphan(self) -> None:
+        """Raises `ConflictError` while a job runs. If none does, a run that says it is running has been killed."""
+        with self._store.lease("jobs"):
+            if (job := read_job(self._store)).state == "running":
+                write_job(self._store, job, state="failed", message="the trainer was stopped before it finished")
+
+    async def _run(self, kind: Kind, offset: int) -> None:
+        settings = self._settings.model_dump(mode="json", exclude={"api_key", "ingest_key", "read_key"})
+        order = json.dumps({"job": kind, "offset": offset, "settings": settings})
+        command = sys.executable, "-P", "-m", __package__
+        process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE, start_new_session=True)
+        assert process.stdin
+        log.info("a %s job has started", kind, extra={"fields": {"pid": process.pid}})
+        try:
+            process.stdin.write(order.encode() + b"\n")
+            status = await process.wait()
+        finally:
+            process.stdin.close()
+        self._last_kind, self._failures[kind] = kind, self._failures[kind] + 1 if status else 0
+        self._not_before[kind] = time.time() + (min(600, 2 ** self._failures[kind]) if status else _TICK)
+        if status:
+            log.error("the %s job ended with status %d, and will be tried again", kind, status)
+            await asyncio.to_thread(self._close_orphan)
