@@ -61,7 +61,7 @@ def main():
     for task in options.tasks:
         scores = [score(files, task, fold + 1) for fold in range(options.folds)]
         print(
-            f"bAbI {task}, {TASKS[task][0]} examples: mean {np.mean(scores):.1%}, worst {min(scores):.1%}", flush=True
+            f"bAbI {task}, {TASKS[task][0]} examples: mean {np.mean(scores):.2%}, worst {min(scores):.2%}", flush=True
         )
 
 

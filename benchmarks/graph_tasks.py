@@ -78,9 +78,9 @@ def eulerian_circuit(draw):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     seeds = range(parser.parse_args().seeds)
-    for task, steps, rounds in (shortest_path, 300, 5), (eulerian_circuit, 120, 2):
+    for task, steps, rounds in (shortest_path, 300, 5), (eulerian_circuit, 300, 2):
         scores = []
         for seed in seeds:
             draw = random.Random(seed)

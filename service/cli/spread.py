@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...storage.atomic import replacing
 from .classify import Bipartite, Device, Directed, Edges, Seed
 from .columns import ItemColumn, TimeFormat, UserColumn
 from .console import notes, progress_bars
@@ -62,8 +63,7 @@ def spread(
     chances = np.concatenate([past, future.chances])
     nodes.write_nodes(out, _table(network, seen, chances))
     if plot:
-        with nodes.drafted(plot) as draft:
-            _plot(draft, seen, chances.sum(1), future.totals)
+        _plot(plot, seen, chances.sum(1), future.totals)
     notes.print(f"Wrote {len(past):,} past and {horizon:,} future steps of {len(network.names):,} nodes to {out}.")
     for name, now, later in zip(seen.names, past[-1].sum(0), future.totals[-1].T, strict=True):
         low, high = np.percentile(later, [5, 95])
@@ -104,4 +104,5 @@ def _plot(path: Path, seen: States, expected: Floats, totals: Floats) -> None:
     axes.set(xlabel="Step", ylabel="Nodes", title="Observed or filled in, then forecast with a 90% band")
     for text in axes.legend(lines, seen.names.to_list()).get_texts():
         text.set_parse_math(False)
-    figure.savefig(path)
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:])

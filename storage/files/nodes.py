@@ -1,15 +1,15 @@
 """Tables about the nodes of a graph: labels, features and timestamped states to read, and results to write."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ..atomic import replacing
 from ..errors import InputError
 from .cells import Cells
 from .columns import Columns, find_column
@@ -217,19 +217,10 @@ def check_output(path: Path, inputs: Iterable[Path | None], suffixes: Collection
         raise InputError(f"{path} is also an input; write to another file")
 
 
-@contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """A place to write, which becomes `path` if all goes well."""
-    with TemporaryDirectory(dir=path.parent, prefix=".nextedge-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)
-
-
 def write_nodes(path: Path, frame: pl.DataFrame) -> None:
     """In the format of the name's ending. In CSV, text that a spreadsheet would run gains a leading apostrophe."""
     suffix, text = path.suffix.lower(), pl.col(pl.String)
-    with drafted(path) as draft, draft.open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         if suffix == ".parquet":
             frame.write_parquet(file)
         elif suffix == ".jsonl":
