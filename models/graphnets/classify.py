@@ -106,9 +106,8 @@ def _scaled(features: Floats) -> tuple[Floats, bool]:
     """Sparse counts, such as bags of words, as shares of their row; anything else as z-scores. Also which it was."""
     if features.min() >= 0 and np.count_nonzero(features) < features.size / 10:
         return features / features.sum(1, keepdims=True).clip(min=1e-30), True
-    mean, deviation = (statistic(features, 0, np.float64).astype(np.float32) for statistic in (np.mean, np.std))
-    deviation[deviation == 0] = 1
-    return (features - mean) / deviation, False
+    mean, deviation = features.mean(0, np.float64), features.std(0, np.float64)
+    return ((features - mean) / np.where(deviation > 0, deviation, 1)).astype(np.float32), False
 
 
 def _hold_out(labels: Ints, random: np.random.Generator) -> Ints:
@@ -178,7 +177,6 @@ class _Classifier(nn.Module):
     def _layer(self, depth: int, rows: Tensor, hop: Hop) -> Tensor:
         layer = self.layers[depth]
         weights = [hop.weights.to(rows.device)] if isinstance(layer, GCNConv) else []
-        rows = layer(rows, hop.edges.to(rows.device), *weights)[hop.wanted]
-        if depth == 0:
-            rows = self.finish(rows)
-        return rows
+        computed = layer(rows, hop.edges.to(rows.device), *weights)[hop.wanted]
+        result: Tensor = computed if depth else self.finish(computed)
+        return result

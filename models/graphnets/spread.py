@@ -5,7 +5,7 @@ States are numbered from 0. An outbreak is an array [steps, nodes] of them, with
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -97,7 +97,7 @@ def fit_dynamics(
 
 def _optimizer(dynamics: Dynamics, rate: float, rows: int) -> torch.optim.Optimizer:
     decay = PRIOR / min(rows, 10 * BATCH)  # beyond that, the noise of the batches is what it has to hold down
-    response = {"params": dynamics.response.parameters(), "lr": rate / 10, "weight_decay": decay}
+    response: dict[str, Any] = {"params": dynamics.response.parameters(), "lr": rate / 10, "weight_decay": decay}
     return torch.optim.Adam([{"params": dynamics.parameters(recurse=False)}, response], rate, (0.9, 0.98), fused=True)
 
 
