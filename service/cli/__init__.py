@@ -9,6 +9,7 @@ from .classify import classify
 from .console import notes
 from .demo import demo
 from .embed import embed
+from .evaluate import evaluate
 from .importing import import_file
 from .serve import serve
 from .spread import spread
@@ -24,6 +25,7 @@ app.command()(serve)
 app.command()(demo)
 app.command("import")(import_file)
 app.command()(train)
+app.command()(evaluate)
 app.command()(compact)
 app.command()(embed)
 app.command()(classify)

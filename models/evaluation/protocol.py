@@ -1,0 +1,114 @@
+"""The protocol: train on the first 80% of a stream, apply the next 10%, and predict each event of the last 10%."""
+
+from typing import Any
+
+import numpy as np
+
+from ...storage.arrays import Ints, Mask
+from ...storage.errors import InputError
+from ...storage.graph import Graph
+from ...storage.ledger import Ledger
+from ..progress import Progress, silent
+from ..questions import Question, after_previous, ask, at_own_time, previous_edges, targets_in
+from ..ranking.ranker import Ranker
+from ..state import State
+from ..version import Version
+from . import metrics, rivals
+
+QUERY_TIMES = "at_event", "after_previous"
+
+
+def cuts(size: int, validation: bool) -> tuple[int, int, int]:
+    """Where training ends, and where the tested events start and stop."""
+    trained, middle = size * 8 // 10, size * 9 // 10
+    return (trained, trained, middle) if validation else (trained, middle, size)
+
+
+def evaluate(
+    ledger: Ledger,
+    versions: dict[str, Version],
+    *,
+    k: int = 10,
+    sample: int = 20_000,
+    validation: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Figures by query time, model and split. The rivals use the embeddings of the first of `versions`."""
+    graph = ledger.graph
+    trained, start, stop = cuts(graph.size, validation)
+    edges = targets_in(graph, start, stop, sample)
+    if not len(edges):
+        raise InputError("there is no event of a target type to test on")
+    questions = sorted(at_own_time(edges) + after_previous(graph, edges, trained))
+    ranks, shown = _answer(ledger, list(versions.values()), questions, k, progress)
+
+    asked, early = np.array([q.edge for q in questions]), np.array([q.early for q in questions])
+    splits, users, catalogue = _splits(graph, asked), graph.edges.user[asked], graph.edges.item[:stop].max() + 1
+    results: dict[str, Any] = {}
+    for when, name in enumerate(QUERY_TIMES):
+        results[name] = {
+            model: {
+                "coverage": float(shown[when, column, :-1].sum() / catalogue),
+                **{
+                    split: _figures(ranks[rows & (early == when), column], users[rows & (early == when)], k)
+                    for split, rows in splits.items()
+                },
+            }
+            for column, model in enumerate([*versions, *rivals.NAMES])
+        }
+    overall = results["at_event"][next(iter(versions))]["all"]
+    return {
+        "events": graph.size,
+        "users": len(graph.users),
+        "items": len(graph.items),
+        "trained_on": trained,
+        "tested_on": len(edges),
+        "k": k,
+        **{name: overall[name] for name in ("mrr", "recall", "ndcg")},
+        "results": results,
+    }
+
+
+def _answer(
+    ledger: Ledger, versions: list[Version], questions: list[Question], k: int, progress: Progress
+) -> tuple[Ints, Mask]:
+    """Ranks [questions, models], and which items were in a top k [query times, models, items + 1]."""
+    first = State(ledger, versions[0])
+    states = [first, *(State(ledger, version, signals=first.signals) for version in versions[1:])]
+    rankers = [Ranker(state) for state in states]
+    others, models = rivals.Rivals(rankers[0], k), len(versions) + len(rivals.NAMES)
+    ranks = np.zeros((len(questions), models), np.int32)
+    shown = np.zeros((len(QUERY_TIMES), models, len(ledger.graph.items) + 1), np.bool_)
+    for number, (question, query, item) in enumerate(ask(states, questions)):
+        for column, ranker in enumerate(rankers):
+            ranked = ranker.rank(query, metrics.DEPTH).items
+            ranks[number, column] = metrics.rank_of(item, ranked)
+            shown[int(question.early), column, ranked[:k]] = True
+        ranks[number, len(versions) :], best = others.rank(item)
+        np.put_along_axis(shown[int(question.early), len(versions) :], best, True, axis=1)
+        if number % 200 == 0:
+            progress("Testing", number / len(questions))
+    progress("Testing", 1.0)
+    return ranks, shown
+
+
+def _splits(graph: Graph, edges: Ints) -> dict[str, Mask]:
+    users, items, times = (column[: graph.size] for column in graph.edges[:3])
+    previous = previous_edges(users)[edges]
+    repeat = previous_edges(users.astype(np.int64) << 32 | items)[edges] >= 0
+    return {
+        "all": np.ones(len(edges), np.bool_),
+        "repeat": repeat,
+        "first_time": ~repeat,
+        "new_user": previous < 0,
+        "basket_first": (previous < 0) | (times[previous] < times[edges]),
+    }
+
+
+def _figures(ranks: Ints, users: Ints, k: int) -> dict[str, Any]:
+    figures: dict[str, Any] = {"events": len(ranks)}
+    each = {"mrr": metrics.reciprocal(ranks), "recall": metrics.recall(ranks, k), "ndcg": metrics.ndcg(ranks, k)}
+    for name, values in each.items():
+        figures[name] = float(values.mean()) if len(ranks) else None
+        figures[f"{name}_interval"] = metrics.interval(values, users) if len(ranks) else None
+    return figures

@@ -1,0 +1,62 @@
+"""`nextedge evaluate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...storage.errors import InputError
+from ...storage.files.columns import Columns
+from . import columns as named
+from .console import progress_bars
+from .importing import read_and_report
+from .options import SkipBad
+
+
+def evaluate(
+    file: Annotated[Path, typer.Argument(help="Events, in any form that import reads.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    plot: Annotated[Path | None, typer.Option(help="Save a chart: .png, .svg or .pdf.")] = None,
+    k: Annotated[int, typer.Option("--k", "-k", min=1, max=100, help="For recall, NDCG and coverage.")] = 10,
+    sample: Annotated[int, typer.Option(min=1, help="The most test events to ask about; all are applied.")] = 20_000,
+    validation: Annotated[bool, typer.Option(help="Test on the middle 10%, for choosing settings.")] = False,
+    store: Annotated[str | None, typer.Option(help="Test this store's live version, and train nothing.")] = None,
+    event_types: Annotated[str | None, typer.Option(help="Roles, as in view=context,skip=negative.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
+    skip_bad: SkipBad = False,
+    user_column: named.UserColumn = None,
+    item_column: named.ItemColumn = None,
+    time_column: named.TimeColumn = None,
+    type_column: named.TypeColumn = None,
+    value_column: named.ValueColumn = None,
+    feature_column: named.FeatureColumns = None,
+    time_format: named.TimeFormat = None,
+) -> None:
+    """Train on the first 80% of a file, and measure how well each event of the last 10% is predicted."""
+    from ..settings import load_settings
+
+    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
+        raise InputError("--plot: give a .png, .svg or .pdf file in a folder that exists")
+    settings = load_settings(event_types=event_types)
+    chosen = user_column, item_column, time_column, type_column, value_column
+    events = read_and_report(file, Columns(*chosen, features=feature_column, time_format=time_format), skip_bad)
+
+    from ...models.evaluation import protocol
+    from ..jobs import evaluation
+    from .scorecard import print_tables, save_plot
+
+    ledger = evaluation.ledger_of(events, settings.event_types)
+    del events
+    with progress_bars() as progress:
+        if store:
+            versions = evaluation.stored_version(store, ledger, validation)
+        else:
+            versions = evaluation.trained_versions(ledger, seed, progress)
+        report = protocol.evaluate(ledger, versions, k=k, sample=sample, validation=validation, progress=progress)
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        print_tables(report)
+    if plot:
+        save_plot(report, plot)

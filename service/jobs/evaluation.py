@@ -1,0 +1,48 @@
+"""Evaluating on a file: with models trained for the purpose, or with a store's live version."""
+
+from contextlib import closing
+
+from ...models.evaluation.protocol import cuts
+from ...models.progress import Progress
+from ...models.training.pipeline import train
+from ...models.version import Version
+from ...storage.errors import InputError
+from ...storage.files.events import EventFile
+from ...storage.ledger import Ledger, settings_of
+from ...storage.locations import open_store
+from ...storage.records import Role
+from ...storage.registry import Registry
+from ...storage.store import entries
+from .importing import parts_of
+
+
+def ledger_of(file: EventFile, roles: dict[str, Role]) -> Ledger:
+    ledger = Ledger()
+    ledger.graph.set_roles(ledger.graph.roles | roles)
+    ledger.graph.set_feature_length(file.features.shape[1])
+    for part in parts_of(file):
+        ledger.enter(part)
+    return ledger
+
+
+def trained_versions(ledger: Ledger, seed: int, progress: Progress) -> dict[str, Version]:
+    """The full model, and the same ranker trained without embeddings."""
+    stop = cuts(ledger.graph.size, False)[0]
+    full = train(ledger, stop, None, seed=seed, progress=progress)
+    ablated = train(
+        ledger, stop, None, embeddings=False, seed=seed, progress=lambda stage, done: progress(f"{stage}, alone", done)
+    )
+    return {"full": full.version, "no_embeddings": ablated.version}
+
+
+def stored_version(location: str, ledger: Ledger, validation: bool) -> dict[str, Version]:
+    """The store's live version. The ledger takes on the store's event types."""
+    with closing(open_store(location, create=False)) as store:
+        stored = settings_of(entries(store))
+        if stored.version is None:
+            raise InputError("store: it has no trained version")
+        version = Version.from_tensors(Registry(store).load(stored.version))
+    if version.until > ledger.graph.edges.time[cuts(ledger.graph.size, validation)[1]]:
+        raise InputError(f"store: {stored.version} was trained on events later than those it would be tested on")
+    ledger.graph.set_roles(stored.graph.roles)
+    return {"full": version}
