@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from ..models.graphnets.kinds import EncoderKind, Wanted
 from ..storage import limits
 from ..storage.errors import InputError
 
@@ -46,6 +47,15 @@ class Settings(BaseSettings):
     auto_train: bool = True
     train_events: int = Field(10_000, ge=1)
     train_seconds: Positive = 3_600.0
+    churn_days: Annotated[Positive, Field(le=36_500)] = 7.0
+
+    encoder: EncoderKind | None = None
+    sequence: bool = False
+    device: str = "cpu"
+
+    @property
+    def networks(self) -> Wanted:
+        return Wanted(self.encoder, self.sequence, self.device)
 
 
 def load_settings(**flags: Any) -> Settings:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .records import Compacted, Erase, Events, Imported, Rebuild, Record, TrainingEnded, TrainingRequested
+from .records import Compacted, Erase, Events, Imported, Labels, Rebuild, Record, TrainingEnded, TrainingRequested
 
 
 @dataclass
@@ -13,6 +13,7 @@ class Backlog:
     """Follows the log without a graph, so that a trainer can keep one cheaply."""
 
     new_events: int = 0  # that no training run has covered
+    labels_offset: int = 0  # of the last labels that no training run has covered, or 0
     trained_at: float | None = None
     requested_job: str | None = None
     requested_offset: int = 0
@@ -31,6 +32,8 @@ class Backlog:
                 self.new_events += len(record)
                 self.events_since_rebuild += 0 if record.batch else len(record)
                 self.oldest = float(np.fmin.reduce(record.times, initial=self.oldest))
+            case Labels():
+                self.labels_offset = offset
             case Erase():
                 self.unclean_offset, self.erasures = offset, True
             case Imported(digest=str()) if self.erasures:  # the file may hold an erased user's events
@@ -39,6 +42,8 @@ class Backlog:
                 self.requested_job, self.requested_offset = record.job, offset
             case TrainingEnded():
                 self.new_events, self.trained_at = max(0, self.new_events - record.events), record.at
+                if record.offset >= self.labels_offset:
+                    self.labels_offset = 0
                 if record.offset >= self.requested_offset:
                     self.requested_job = None
             case Compacted():

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...models.ranking.explanations import explain
 from ...models.ranking.ranker import Query, Ranker
+from ...models.risk.forecast import live_features, live_moments
 from ...models.similarity import similar_items
 from ...models.state import State
 from ...models.statics import no_statics
@@ -26,3 +27,10 @@ def compile_kernels() -> None:
     explain(ranker, Query(0), first)
     similar_items(state, 0, 1, None)
     state.dynamics.projected(state.version.jodie, 0, 3.0)
+    live_features(state, live_moments(state, first, 3.0))
+
+
+def with_networks_loaded(version: Version) -> Version:
+    """Imports torch if the version needs it, on the caller's thread, so that no request has to."""
+    _ = version.networks
+    return version

@@ -4,6 +4,8 @@ import secrets
 import time
 
 from ...models.progress import Progress
+from ...models.risk.features import DAY
+from ...models.training.gate import Verdict
 from ...models.training.pipeline import TooFewEventsError, train
 from ...storage import records
 from ...storage.ledger import Ledger, ledger_in_time_order
@@ -11,6 +13,7 @@ from ...storage.registry import Description, Registry
 from ...storage.store import Store, entries
 from ..engine.recovery import load_version
 from ..settings import Settings
+from .risk import refitted, with_forecast
 from .status import Job, write_job
 
 _REPORT_SECONDS = 0.5
@@ -29,7 +32,7 @@ def run_training(store: Store, settings: Settings, progress: Progress) -> Job:
             job = write_job(store, job, stage=stage, done=round(done, 3))
 
     try:
-        description, activated_at = _train(store, ledger, started, report)
+        description, activated_at = _train(store, ledger, settings, started, report)
     except TooFewEventsError as error:
         outcome: dict[str, object] = {"state": "skipped", "message": str(error)}
     except BaseException as error:
@@ -43,9 +46,21 @@ def run_training(store: Store, settings: Settings, progress: Progress) -> Job:
     return write_job(store, job, stage=None, done=1.0, **outcome)
 
 
-def _train(store: Store, ledger: Ledger, started: float, progress: Progress) -> tuple[Description, int]:
+def _train(store: Store, ledger: Ledger, settings: Settings, started: float, progress: Progress) -> tuple[Description, int]:
+    graph, live, horizon = ledger.graph, load_version(store, ledger.version), settings.churn_days * DAY
+    verdict = train(ledger, graph.size, live, networks=settings.networks, progress=progress)
+    verdict = verdict._replace(reason="; ".join([verdict.reason, *settings.networks.account(verdict.version.extras)]))
+    progress("Early warning", 0.0)
+    description, activated_at = _publish(store, ledger, with_forecast(verdict, graph, horizon), started)
+    if live and not verdict.passed:
+        reason = f"{ledger.version} with its early warning refitted, since {description.version} was {verdict.reason}"
+        if renewed := refitted(live, graph, horizon, reason):
+            return _publish(store, ledger, renewed, started)
+    return description, activated_at
+
+
+def _publish(store: Store, ledger: Ledger, verdict: Verdict, started: float) -> tuple[Description, int]:
     registry, size = Registry(store), ledger.graph.size
-    verdict = train(ledger, size, load_version(store, ledger.version), progress=progress)
     name, now = registry.next_version(ledger.version), time.time()
     description = Description(name, now, ledger.position.offset, size, now - started, *verdict[1:])
     registry.publish(description, verdict.version.tensors())

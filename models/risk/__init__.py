@@ -1,0 +1,1 @@
+"""Early warning: the chance that a user changes state, or falls silent."""
