@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -95,7 +95,8 @@ class SqliteStore:
             return _last(self._reader)
 
     def wait(self, after: int, seconds: float) -> None:
-        time.sleep(min(seconds, _POLL_SECONDS))
+        if self.last().offset <= after:
+            time.sleep(min(seconds, _POLL_SECONDS))
 
     def rewrite(self, payloads: Mapping[int, bytes | None]) -> None:
         with self._writing(), self._writer:
@@ -105,6 +106,14 @@ class SqliteStore:
                     self._writer.execute("DELETE FROM log WHERE position = ?", (offset,))
                 else:
                     self._writer.execute("UPDATE log SET payload = ? WHERE position = ?", (payload, offset))
+
+    def load(self, log: Iterable[list[Entry]]) -> None:
+        with self._writing(), self._writer:
+            self._writer.execute("BEGIN")
+            if self._writer.execute("SELECT * FROM sqlite_sequence").fetchall():
+                raise ConflictError(f"{self._root}: the store is not empty")
+            rows = ((*position, payload) for page in log for position, payload in page)
+            self._writer.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
 
     def scrub(self) -> None:
         with self._writing():

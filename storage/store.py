@@ -1,9 +1,11 @@
 """What every back end provides: an ordered log, named blobs, and leases."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from .errors import UnavailableError
 
 READ_BYTES = 2**20
 
@@ -25,8 +27,9 @@ class Appended(NamedTuple):
     position: Position
 
 
-class DivergedError(Exception):
-    """The log no longer holds the entry that a reader had reached: it was rewound, replaced or compacted."""
+class DivergedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("the log no longer holds the entry that was reached: it was rewound, replaced or compacted")
 
 
 class Store(Protocol):
@@ -50,6 +53,9 @@ class Store(Protocol):
     def rewrite(self, payloads: Mapping[int, bytes | None]) -> None:
         """Atomically replace the payloads at these offsets, or with None remove the entries. Stamps stay."""
 
+    def load(self, log: Iterable[list[Entry]]) -> None:
+        """Atomically fill the log with these pages, at their positions. Raises `ConflictError` unless it is new."""
+
     def scrub(self) -> None:
         """Remove from disk the bytes of all that was rewritten or deleted."""
 
@@ -66,15 +72,25 @@ class Store(Protocol):
     def lease(self, name: str, seconds: float = 0) -> AbstractContextManager[None]:
         """Hold `name` against all other holders, waiting up to `seconds` before raising `ConflictError`.
 
-        A lease ends with its process. Should it be lost, this object's writes fail until the block is left.
+        A lease ends soon after its process. Should it be lost, this object's writes fail until the block is left.
         """
 
     def close(self) -> None: ...
 
 
-def entries(store: Store, after: int = 0, until: int | None = None) -> Iterator[Entry]:
-    """The entries with offsets in (`after`, `until`]. `until` defaults to the end of the log as it is now."""
-    until = store.last().offset if until is None else until
+def pages(store: Store, after: int = 0, until: int | None = None) -> Iterator[list[Entry]]:
+    """The entries with offsets in (`after`, `until`]. `until` defaults to the end of the log as it is now.
+
+    Ends with `DivergedError` if the log was rewound meanwhile, since the pages could then be of two histories.
+    """
+    end = store.last()
+    until = end.offset if until is None else until
     while after < until and (page := store.read(after)):
-        yield from (entry for entry in page if entry.position.offset <= until)
         after = page[-1].position.offset
+        yield page if after <= until else [entry for entry in page if entry.position.offset <= until]
+    store.read(*end)
+
+
+def entries(store: Store, after: int = 0, until: int | None = None) -> Iterator[Entry]:
+    for page in pages(store, after, until):
+        yield from page

@@ -5,14 +5,17 @@ import sys
 import typer
 
 from ...storage.errors import NextedgeError
+from .backup import backup, restore
 from .classify import classify
 from .console import notes
 from .demo import demo
 from .embed import embed
 from .evaluate import evaluate
+from .export import export
 from .importing import import_file
 from .serve import serve
 from .spread import spread
+from .trainer import trainer
 from .training import compact, train
 
 app = typer.Typer(
@@ -24,9 +27,13 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(demo)
 app.command("import")(import_file)
+app.command()(export)
 app.command()(train)
 app.command()(evaluate)
 app.command()(compact)
+app.command()(trainer)
+app.command()(backup)
+app.command()(restore)
 app.command()(embed)
 app.command()(classify)
 app.command()(spread)

@@ -11,6 +11,7 @@ from ...storage.ledger import ledger_in_time_order
 from ...storage.registry import Registry
 from ...storage.store import DivergedError, Entry, Store, entries
 from ..logs import log
+from .warmup import with_networks_loaded
 
 SNAPSHOT = "snapshot.bin"
 
@@ -18,7 +19,7 @@ SNAPSHOT = "snapshot.bin"
 def load_version(store: Store, name: str | None) -> Version | None:
     """None if there is no such version, or it is damaged."""
     try:
-        return Version.from_tensors(Registry(store).load(name)) if name else None
+        return with_networks_loaded(Version.from_tensors(Registry(store).load(name))) if name else None
     except (FormatError, NotFoundError) as error:
         log.error("the live model cannot be used, so the untrained one serves until the next training: %s", error)
         return None
@@ -64,9 +65,10 @@ def restore(store: Store, folder: Path | None) -> State | None:
         return None
     try:
         state = snapshots.load(folder / SNAPSHOT, State)
+        with_networks_loaded(state.version)
         catch_up(state, store)
     except (FormatError, DivergedError) as error:
-        log.warning("replaying the log instead: %s", str(error) or "the snapshot is not of this log")
+        log.warning("replaying the log instead: %s", error)
         return None
     return None if state.ledger.stale else state
 

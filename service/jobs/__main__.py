@@ -28,7 +28,7 @@ def main() -> int:
     start_logging(settings.log_level)
     try:
         store = open_store(settings.store)
-        with store.lease("jobs"):
+        with store.lease("jobs", 1):  # other schedulers take it for a moment
             ending = records.TrainingEnded if order["job"] == "train" else records.Compacted
             if any(isinstance(records.decode(payload), ending) for _, payload in entries(store, order["offset"])):
                 return 0  # another process has done it meanwhile

@@ -5,11 +5,10 @@ import json
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ...storage.backlog import Backlog
-from ...storage.errors import ConflictError, UnavailableError
+from ...storage.errors import ConflictError, NextedgeError
 from ...storage.ledger import MAX_EDGES
 from ...storage.store import Store
 from ..logs import log
@@ -65,9 +64,14 @@ class Scheduler:
         while True:
             await asyncio.sleep(_TICK)
             if (outlook := self._outlook()) and (kind := self._due(outlook.backlog)):
-                with suppress(ConflictError, UnavailableError):
+                try:
                     await asyncio.to_thread(self._close_orphan)
                     await self._run(kind, outlook.offset)
+                except ConflictError:
+                    pass
+                except (NextedgeError, OSError) as error:
+                    log.error("no %s job can start: %s", kind, error)
+                    await asyncio.sleep(1)
 
     def _due(self, backlog: Backlog) -> Kind | None:
         now = time.time()

@@ -1,0 +1,1 @@
+"""The shared store: the log, blobs and leases in Redis."""
