@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterator
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from ...storage.arrays import Doubles
 from ..engine.engine import Engine
 
-_BUCKETS = [round(step * 10.0**power, 5) for power in range(-4, 1) for step in (1, 2.5, 5)]
+BUCKETS = [round(step * 10.0**power, 5) for power in range(-4, 1) for step in (1, 2.5, 5)]
 
 
 class Metrics:
@@ -16,7 +18,7 @@ class Metrics:
         self._engine, self._registry = engine, CollectorRegistry()
         labels = "method", "route", "status"
         self._seconds = Histogram(
-            "nextedge_request_seconds", "Time to answer a request", labels, registry=self._registry, buckets=_BUCKETS
+            "nextedge_request_seconds", "Time to answer a request", labels, registry=self._registry, buckets=BUCKETS
         )
         self._series: dict[tuple[str, str, int], Histogram] = {}
         self._last_offset, self._model_created = 0, 0.0
@@ -28,6 +30,15 @@ class Metrics:
         if key not in self._series:
             self._series[key] = self._seconds.labels(*key)
         self._series[key].observe(seconds)
+
+    def requests_within(self, *groups: set[str]) -> Doubles:
+        """For each group of routes, how many requests have taken at most each of `BUCKETS`, and how many in all."""
+        counts = np.zeros((len(groups), len(BUCKETS) + 1))
+        for (_, route, _), series in self._series.items():
+            if rows := [row for row, routes in enumerate(groups) if route in routes]:
+                (metric,) = series.collect()
+                counts[rows] += [sample.value for sample in metric.samples if sample.name.endswith("_bucket")]
+        return counts
 
     def render(self, last_offset: int, model_created: float) -> bytes:
         self._last_offset, self._model_created = last_offset, model_created

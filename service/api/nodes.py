@@ -29,7 +29,7 @@ class Node(Strict):
     @model_validator(mode="after")
     def _is_one(self) -> "Node":
         if (self.user is None) == (self.item is None):
-            raise ValueError("give either user or item")
+            raise InputError("user, item: give one of the two")
         return self
 
     def find(self, graph: Graph) -> int:
@@ -148,7 +148,7 @@ async def neighbors(engine: Live, asked: Annotated[NeighborsQuery, Query()]) -> 
     edges: list[Edge] = []
     while stop > start and len(edges) < asked.limit:
         first = max(start, stop - asked.limit + len(edges))
-        edges, stop = edges + _shown(graph, numbers[first:stop][::-1]), first
+        edges, stop = edges + shown_edges(graph, numbers[first:stop][::-1]), first
     cursor = None
     if stop > start:
         oldest = float(time_of(numbers[stop]))
@@ -156,7 +156,7 @@ async def neighbors(engine: Live, asked: Annotated[NeighborsQuery, Query()]) -> 
     return Json({"edges": edges, "cursor": cursor})
 
 
-def _shown(graph: Graph, numbers: Ints) -> list[Edge]:
+def shown_edges(graph: Graph, numbers: Ints) -> list[Edge]:
     """Those of these edges whose user and item still exist."""
     edges, users, items, types = graph.edges, graph.users.names, graph.items.names, graph.types.names
     numbers = numbers[graph.catalogue.listings["status"][edges.item[numbers]] != DELETED]

@@ -1,0 +1,1 @@
+"""Looking at what the models have learned: a map of the items, a user's path across it, and a walk."""

@@ -1,0 +1,1 @@
+"""The dashboard and the API reference: static pages that call the API like any other client."""
