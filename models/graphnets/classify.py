@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GATConv, GCNConv
 
+from ...storage.classes import Check
 from ...storage.errors import InputError
 from ..progress import Progress, silent
 from .histories import Ints
@@ -32,14 +33,6 @@ class Training:
     device: str = "cpu"
     seed: int = 0
     batch_edges: int = 50_000  # neighbours are sampled if the labelled nodes' two hops hold more
-
-
-class Check(NamedTuple):
-    """How a model did on labels that it was not shown."""
-
-    labels: int
-    accuracy: float
-    majority: float  # the accuracy of always giving the commonest label
 
 
 class Classification(NamedTuple):

@@ -1,24 +1,36 @@
 """`nextedge classify`: label a few nodes of a graph, and infer the rest."""
 
+from __future__ import annotations
+
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from ...storage.errors import InputError
+from ...storage.files.columns import Columns
 from .columns import ItemColumn, UserColumn
 from .console import notes, progress_bars
+from .options import StoreOption
 
-Edges = Annotated[Path, typer.Argument(help="The graph: source,target.", show_default=False)]
+if TYPE_CHECKING:
+    from ...storage.classes import Check
+
 Directed = Annotated[bool, typer.Option("--directed", help="Pass messages only from source to target.")]
 Bipartite = Annotated[bool | None, typer.Option(help="Keep sources and targets apart, as user:ID and item:ID.")]
 Device = Annotated[str, typer.Option(help="Where torch trains, such as cpu or cuda.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")]
 
+_LABELS = "The known labels: node,label. For a store: item,label or user,label, and by default its categories."
+_PATIENCE = 3_600  # seconds, for a job that a server has started
+
 
 def classify(
-    edges: Edges,
-    labels: Annotated[Path, typer.Option(help="The known labels: node,label.")],
-    out: Annotated[Path, typer.Option(help="Gets node,label,confidence, as .csv, .jsonl or .parquet.")],
+    edges: Annotated[Path | None, typer.Argument(help="The graph: source,target. By default, a store's.")] = None,
+    labels: Annotated[Path | None, typer.Option(help=_LABELS)] = None,
+    out: Annotated[Path | None, typer.Option(help="Gets node,label,confidence, as .csv, .jsonl or .parquet.")] = None,
+    store: StoreOption = None,
     features: Annotated[Path | None, typer.Option(help="Numbers about every node: node,…")] = None,
     model: Annotated[Literal["gcn", "gat"], typer.Option(help="Convolution or attention.")] = "gcn",
     steps: Annotated[int, typer.Option(min=1, help="Steps of training.")] = 200,
@@ -29,14 +41,39 @@ def classify(
     user_column: UserColumn = None,
     item_column: ItemColumn = None,
 ) -> None:
-    """Infer a label for every node of a graph from a few known ones."""
+    """Infer a label for every node of a graph, or every item or user of a store, from a few known ones."""
+    from ...storage.files.nodes import check_output
+
+    training = {"model": model, "steps": steps, "device": device, "seed": seed}
+    if out:
+        check_output(out, (edges, labels, features))
+    if edges is None:
+        if features or directed or bipartite is not None or user_column or item_column:
+            raise InputError("--features, --directed, --bipartite and the column options need an edge list")
+        _classify_store(store, labels, out, training)
+    elif store:
+        raise InputError("give an edge list or --store, not both")
+    elif labels is None or out is None:
+        raise InputError("an edge list needs --labels and --out")
+    else:
+        _classify_file(edges, labels, features, out, Columns(user_column, item_column), directed, bipartite, training)
+
+
+def _classify_file(
+    edges: Path,
+    labels: Path,
+    features: Path | None,
+    out: Path,
+    columns: Columns,
+    directed: bool,
+    bipartite: bool | None,
+    training: dict[str, Any],
+) -> None:
     import polars as pl
 
     from ...storage.files import nodes
-    from ...storage.files.columns import Columns
 
-    nodes.check_output(out, (edges, labels, features))
-    network, vectors = nodes.read_network(edges, Columns(user_column, item_column), bipartite), None
+    network, vectors = nodes.read_network(edges, columns, bipartite), None
     if features:
         linked = len(network.names)
         network, vectors = nodes.read_features(features, network)
@@ -44,15 +81,36 @@ def classify(
             notes.print(f"Nodes with features but no edges: {len(lone):,}, such as {lone[0]!r}.")
     known = nodes.read_labels(labels, network)
 
-    from ...models.graphnets import classify as classifier  # slow to load, so a bad file is reported first
+    from ...models.graphnets.classify import Training, classify  # slow to load, so a bad file is reported first
 
-    training = classifier.Training(model, steps, device, seed)
     with progress_bars() as progress:
-        result = classifier.classify(network.edges, known.codes, vectors, directed, training, progress)
-    columns = {"node": network.names, "label": known.names[result.labels], "confidence": result.confidence.round(4)}
-    nodes.write_nodes(out, pl.DataFrame(columns))
+        result = classify(network.edges, known.codes, vectors, directed, Training(**training), progress)
+    table = {"node": network.names, "label": known.names[result.labels], "confidence": result.confidence.round(4)}
+    nodes.write_nodes(out, pl.DataFrame(table))
     notes.print(f"Wrote {len(network.names):,} nodes to {out}, from {(known.codes >= 0).sum():,} known labels.")
-    if check := result.check:
+    _report(result.check)
+
+
+def _classify_store(location: str | None, labels: Path | None, out: Path | None, training: dict[str, Any]) -> None:
+    from ...models.graphnets.classify import Training
+    from ...storage.files.nodes import write_nodes
+    from ...storage.locations import open_store
+    from ..jobs.classification import run_classification
+    from ..settings import load_settings
+
+    with closing(open_store(load_settings(store=location).store, create=False)) as store, progress_bars() as progress:
+        progress("Waiting for other jobs", 0.0)
+        with store.lease("jobs", _PATIENCE):
+            progress("Reading the log", 0.0)
+            kind, table, known, check = run_classification(store, labels, Training(**training), progress)
+    if out:
+        write_nodes(out, table)
+    notes.print(f"Classified {len(table):,} {kind}s from {known:,} known labels. /v1/classes serves them.")
+    _report(check)
+
+
+def _report(check: Check | None) -> None:
+    if check:
         notes.print(
             f"On {check.labels:,} held-out labels: {check.accuracy:.1%} right, "
             f"against {check.majority:.1%} for the commonest label."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...storage.atomic import replacing
-from .classify import Bipartite, Device, Directed, Edges, Seed
+from .classify import Bipartite, Device, Directed, Seed
 from .columns import ItemColumn, TimeFormat, UserColumn
 from .console import notes, progress_bars
 from .console import out as results
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def spread(
-    edges: Edges,
+    edges: Annotated[Path, typer.Argument(help="The graph: source,target.", show_default=False)],
     states: Annotated[Path, typer.Option(help="What was observed: node,timestamp,state.")],
     out: Annotated[Path, typer.Option(help="Gets every node at every step, as .csv, .jsonl or .parquet.")],
     plot: Annotated[Path | None, typer.Option(help="Gets the curves, as .png, .svg or .pdf.")] = None,

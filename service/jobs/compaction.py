@@ -7,7 +7,7 @@ import numpy as np
 
 from ...models.statics import without_users
 from ...models.version import Version
-from ...storage import records
+from ...storage import classes, records
 from ...storage.compaction import compact
 from ...storage.errors import FormatError, NotFoundError
 from ...storage.registry import Registry
@@ -23,7 +23,9 @@ def run_compaction(store: Store, settings: Settings) -> int:
     with store.lease("history", _PATIENCE):  # an import in progress would look like one that was never finished
         until = store.last().offset
         horizon = time.time() - settings.retention_days * 86_400 if settings.retention_days else 0.0
-        _scrub_versions(Registry(store), compact(store, until, horizon).tombstones)
+        tombstones = compact(store, until, horizon).tombstones
+        _scrub_versions(Registry(store), tombstones)
+        classes.scrub(store, tombstones)
         if folder := settings.snapshots or store.folder:
             (folder / SNAPSHOT).unlink(missing_ok=True)
         store.scrub()

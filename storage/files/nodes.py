@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,8 @@ CELLS = 2 * 10**8  # steps × nodes × states², which is what learning the dyna
 _OUTPUTS = (".csv", ".jsonl", ".parquet")
 _NAMES = {
     "node": ("node", "node_id", "id", "vertex", "user", "user_id", "item", "item_id", "name"),
+    "item": ("item", "item_id"),
+    "user": ("user", "user_id"),
     "label": ("label", "class", "category", "segment", "group"),
     "timestamp": ("timestamp", "time", "step", "date", "day", "t"),
     "state": ("state", "status"),
@@ -93,9 +96,17 @@ def _feature(cells: Cells, column: str) -> NDArray[np.float32]:
     return numbers.to_numpy()
 
 
-def read_labels(path: Path, network: Network) -> Categories:
+def labelled_kind(path: Path) -> Literal["item", "user"]:
+    """Whether a file's header says that it labels items or users."""
+    names = read_table(path).frame.columns
+    if bool(_usual(names, "item")) == bool(_usual(names, "user")):
+        raise InputError(f"{path} needs a header with the columns item,label or user,label")
+    return "item" if _usual(names, "item") else "user"
+
+
+def read_labels(path: Path, network: Network, field: str = "node") -> Categories:
     """A label for each node of the network. A node with no row, or with an empty label, has -1."""
-    cells, (node, label) = _open(path, "node", "label")
+    cells, (node, label) = _open(path, field, "label")
     rows = pl.DataFrame({"node": _nodes(cells, node, network), "label": _category(cells, "label", label)})
     differing = rows.select(pl.col("label").drop_nulls().n_unique().over("node") > 1).to_series()
     cells.refuse(differing, "node", node, "has two different labels")

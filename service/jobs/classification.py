@@ -1,0 +1,63 @@
+"""Classifying a store's items or users, and publishing the result to its servers."""
+
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ...models.graphnets.classify import Training
+from ...models.graphnets.segments import Labels, categories_of, classify_graph
+from ...models.progress import Progress
+from ...storage import classes
+from ...storage.errors import InputError
+from ...storage.files import nodes
+from ...storage.graph import Graph
+from ...storage.ids import digests
+from ...storage.ledger import ledger_in_time_order
+from ...storage.store import Store, entries
+
+
+class Outcome(NamedTuple):
+    kind: classes.Kind
+    table: pl.DataFrame  # node, label, confidence
+    known: int
+    check: classes.Check | None
+
+
+def run_classification(store: Store, file: Path | None, training: Training, progress: Progress) -> Outcome:
+    """Labels come from `file`, or else from the catalogue. The caller holds the store's `jobs` lease."""
+    ledger = ledger_in_time_order(entries(store))
+    graph = ledger.graph
+    labels = _from_file(graph, file) if file else _from_catalogue(graph)
+    rows, (codes, confidence, check) = classify_graph(graph, labels, training, progress)
+
+    names = (graph.items if labels.kind == "item" else graph.users).select(rows).names
+    keys, given = digests(names), labels.codes[rows] >= 0
+    erased = classes.last_erasures(graph.tombstones, keys)
+    members = classes.Members(keys, codes.astype(np.int32), confidence.astype(np.float32), given, erased)
+    classes.save(store, labels.kind, classes.Facts(labels.names, time.time(), ledger.position.offset, check), members)
+    table = pl.DataFrame({"node": names, "label": pl.Series(labels.names)[codes], "confidence": confidence.round(4)})
+    return Outcome(labels.kind, table, int(given.sum()), check)
+
+
+def _from_catalogue(graph: Graph) -> Labels:
+    labels = categories_of(graph)
+    if not 2 <= len(labels.names) <= nodes.CLASSES:
+        raise InputError(
+            f"the catalogue's items have {len(labels.names):,} different first categories, and from 2 to "
+            f"{nodes.CLASSES} are needed; give labels with --labels"
+        )
+    return labels
+
+
+def _from_file(graph: Graph, file: Path) -> Labels:
+    kind = nodes.labelled_kind(file)
+    names = pl.Series((graph.items if kind == "item" else graph.users).names, dtype=pl.String)
+    known = nodes.read_labels(file, nodes.Network(names, np.zeros((0, 2), np.int64)), kind)
+    codes = known.codes.astype(np.int32)
+    for visitor, user in graph.merged_into.items() if kind == "user" else ():
+        if codes[user] < 0:
+            codes[user] = codes[visitor]
+    return Labels(kind, known.names.to_list(), codes)
