@@ -3,12 +3,14 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..storage.arrays import aligned
 from ..storage.registry import Tensors
+from .graphnets.loading import Networks, load_networks
 from .jodie.cells import Weights, initial_weights
 from .ranking.network import Network, hand_set_network
 from .statics import Statics, no_statics
@@ -31,6 +33,11 @@ class Version:
     def embedded(self) -> bool:
         """Whether CTDNE and JODIE were trained."""
         return len(self.statics.item_digests) > 0
+
+    @cached_property
+    def networks(self) -> Networks:
+        """The torch models among the extras. If there is one, the first use takes seconds."""
+        return load_networks(self.extras)
 
     def type_slots(self, names: Sequence[str]) -> list[int]:
         return [self.types.index(name) + 1 if name in self.types else 0 for name in names]

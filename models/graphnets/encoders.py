@@ -3,7 +3,6 @@
 Items are rows of the `item_vectors` that an encoder was fitted with. Any other item is -1.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from torch.nn import functional
 from ...storage.errors import InputError
 from ..progress import Progress, silent
 from .ggnn import BARRED
-from .histories import Histories, Ints, recent
+from .histories import Histories, Ints, TooFewHistoriesError, recent
 from .readers import READERS, SIZE, Reader
 from .training import Tensors, descend, find_device, load_weights, seeded, weights_of
 
@@ -24,17 +23,21 @@ Floats = NDArray[np.float32]
 NEGATIVES = 256
 EPOCHS = 30  # at most; the reader's STEPS is the other bound
 FEWEST_STEPS = 150
-SLICE = 256  # histories worked on at once
+REFRESH = 0.4  # of the steps, in a fit that goes on from another
 
 
 class Query(NamedTuple):
-    """What an encoder made of one history. From `Encoder.queries`, each field has a leading batch axis."""
+    """What an encoder made of a history."""
 
     vector: Floats  # [SIZE]
     window: NDArray[np.int64]
 
-    def at(self, row: int) -> "Query":
-        return Query(self.vector[row], self.window[row])
+
+class Start(NamedTuple):
+    """An earlier encoder to go on from."""
+
+    tensors: Tensors
+    rows: Ints  # for each item, its row in that encoder, or -1
 
 
 class Encoder:
@@ -46,16 +49,11 @@ class Encoder:
         self._prior: Floats = reader.prior.numpy()
 
     @torch.inference_mode()
-    def queries(self, histories: Sequence[Ints]) -> Query:
-        windows = recent(histories, self._reader.LENGTH)
-        vectors = np.empty((len(windows), SIZE), np.float32)
-        for start in range(0, len(windows), SLICE):
-            vectors[start : start + SLICE] = self._reader(torch.from_numpy(windows[start : start + SLICE]))[:, -1]
-        vectors[windows[:, -1] < 0] = 0  # with nothing to read, popularity decides
-        return Query(vectors, windows)
-
     def query(self, history: Ints) -> Query:
-        return self.queries([history]).at(0)
+        window = recent(history, self._reader.LENGTH)
+        if window[-1] < 0:  # with nothing to read, popularity decides
+            return Query(np.zeros(SIZE, np.float32), window)
+        return Query(self._reader(torch.from_numpy(window)[None])[0, -1].numpy(), window)
 
     @torch.inference_mode()
     def scores(self, query: Query, candidates: Ints) -> Floats:
@@ -67,13 +65,15 @@ class Encoder:
             scores += related[0].numpy()
         return np.where(candidates >= 0, scores, np.float32(0))
 
-    def top(self, query: Query, k: int, among: Ints | None = None) -> Ints:
-        """The best `k` of the known rows `among`, or of all, best first. Pair scores only reorder a shortlist of 4k."""
+    def top(self, query: Query, k: int, among: Ints | None = None) -> tuple[Ints, Floats]:
+        """The best `k` of the known rows `among`, or of all, with scores. Pair scores reorder a shortlist of 4k."""
         rows = slice(None) if among is None else among[among >= 0]
         rough = self._keys[rows] @ query.vector + self._prior[rows]
         shortlist = np.argpartition(-rough, 4 * k)[: 4 * k] if 4 * k < len(rough) else np.arange(len(rough))
         items = shortlist if isinstance(rows, slice) else rows[shortlist]
-        return items[np.argsort(-self.scores(query, items), kind="stable")[:k]]
+        scores = self.scores(query, items)
+        best = np.argsort(-scores, kind="stable")[:k]
+        return items[best], scores[best]
 
     def tensors(self) -> dict[str, NDArray[Any]]:
         return weights_of(self._reader)
@@ -93,6 +93,7 @@ def fit_encoder(
     device: str = "cpu",
     seed: int = 0,
     progress: Progress = silent,
+    start: Start | None = None,
 ) -> Encoder:
     """Learn to predict each user's next item from events in time order, starting from vectors [items, SIZE].
 
@@ -100,21 +101,31 @@ def fit_encoder(
     """
     histories = Histories(users, items)
     if not len(histories.followed):
-        raise InputError("a history encoder needs a user with at least two events")
+        raise TooFewHistoriesError("a history encoder needs a user with at least two events")
     counts = np.bincount(histories.items, minlength=len(item_vectors)) + 1.0
     with seeded(seed):
         reader = _reader_class(kind)(len(item_vectors))
         # The noise tells apart items that start with equal or zero vectors.
-        start = functional.normalize(torch.tensor(item_vectors)) + 0.02 * torch.randn(item_vectors.shape)
-        reader.vectors.weight.data = functional.normalize(start)
+        noisy = functional.normalize(torch.tensor(item_vectors)) + 0.02 * torch.randn(item_vectors.shape)
+        reader.vectors.weight.data = functional.normalize(noisy)
+        if start:
+            _resume(reader, start)
         reader.prior = torch.tensor(0.5 * np.log(counts), dtype=torch.float32)
         reader.to(find_device(device))
         dense = [weight for weight in reader.parameters() if weight is not reader.vectors.weight]
         optimizers = torch.optim.Adam(dense, 3e-3, fused=True), torch.optim.SparseAdam([reader.vectors.weight], 1e-2)
         steps = EPOCHS * len(histories.followed) // (reader.BATCH * reader.OUTPUTS)
+        steps = int(min(max(steps, FEWEST_STEPS), reader.STEPS) * (REFRESH if start else 1))
         loss = _SampledSoftmax(reader, histories, counts, np.random.default_rng(seed))
-        descend(optimizers, loss, min(max(steps, FEWEST_STEPS), reader.STEPS), progress, f"{kind} encoder")
+        descend(optimizers, loss, steps, progress, "Encoder, again" if start else "Encoder")
     return Encoder(reader)
+
+
+def _resume(reader: Reader, start: Start) -> None:
+    """Take over the earlier weights, and the vectors of the items that it knew."""
+    own, known = weights_of(reader), start.rows >= 0
+    own["vectors.weight"][known] = start.tensors["vectors.weight"][start.rows[known]]
+    load_weights(reader, {**start.tensors, "vectors.weight": own["vectors.weight"], "prior": own["prior"]})
 
 
 def _reader_class(kind: str) -> type[Reader]:

@@ -1,11 +1,15 @@
 """Events regrouped by user, so that what came before and after any of them is one look-up."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
+from ...storage.errors import InputError
+
 Ints = NDArray[np.integer]
+
+
+class TooFewHistoriesError(InputError):
+    """Too few events follow another of the same user for a network to learn from."""
 
 
 class Histories:
@@ -24,10 +28,8 @@ class Histories:
         return np.where((places == inside) & (self.users[inside] == self.users[events, None]), self.items[inside], -1)
 
 
-def recent(histories: Sequence[Ints], length: int) -> NDArray[np.int64]:
-    """[histories, length]: the last known items of each, oldest first, padded in front with -1."""
-    windows = np.full((len(histories), length), -1, np.int64)
-    for window, history in zip(windows, histories, strict=True):
-        known = history[history >= 0][-length:]
-        window[length - len(known) :] = known
-    return windows
+def recent(history: Ints, length: int) -> NDArray[np.int64]:
+    """The last `length` known items, oldest first, padded in front with -1."""
+    window, known = np.full(length, -1, np.int64), history[history >= 0][-length:]
+    window[length - len(known) :] = known
+    return window

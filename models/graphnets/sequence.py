@@ -11,11 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...storage.errors import FormatError, InputError
+from ...storage.errors import FormatError
 from ..progress import Progress, silent
 from .block import Graphs
 from .ggnn import GGSNN
-from .histories import Histories, Ints, recent
+from .histories import Histories, Ints, TooFewHistoriesError, recent
 from .training import Tensors, descend, find_device, load_weights, seeded, weights_of
 
 LENGTH = 16  # items of history
@@ -120,7 +120,7 @@ class Sequencer:
 
 
 def _window(history: Ints) -> Ints:
-    window: Ints = recent([history], LENGTH)[0]
+    window = recent(history, LENGTH)
     return window[window >= 0]
 
 
@@ -146,7 +146,7 @@ def fit_sequencer(
     examples = [_example(earlier, span, random.choice(histories.items, STRANGERS)) for span in spans]
     examples = [example for example in examples if example[2].max() >= 0]
     if len(examples) < BATCH:
-        raise InputError("a sequence model needs more events: too few late ones follow from the earlier ones")
+        raise TooFewHistoriesError("a sequence model needs more events: too few late ones follow from the earlier ones")
 
     def loss() -> Tensor:
         graphs, annotations, targets = zip(*(examples[i] for i in random.choice(len(examples), BATCH)), strict=True)
@@ -157,7 +157,7 @@ def fit_sequencer(
     with seeded(seed):
         network = _network().to(where)
         optimizer = torch.optim.Adam(network.parameters(), 1e-2, fused=True)
-        descend([optimizer], loss, min(STEPS, 60 + len(examples) // 4), progress, "sequence model")
+        descend([optimizer], loss, min(STEPS, 60 + len(examples) // 4), progress, "Sequence model")
     return Sequencer(network, Successors.tally(histories, catalogue))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ...storage.arrays import Bytes, Floats, Ints, grown
 from ...storage.catalogue import Selection
 from ...storage.graph import Edges
+from ..graphnets.reading import Reading
 from ..state import State
 from . import affinity, candidates, evidence, features
 from .columns import Source
@@ -93,6 +94,9 @@ class Ranker:
             candidates.from_evidence(desk, rules, counts.pairs, _COUNTED if version.embedded else _PERSONAL)
         else:
             candidates.from_list(desk, rules, counts.pairs, query.candidates, Source.REQUEST.value)
+        reading = version.networks.encoder and Reading(version.networks.encoder, desk, vectors, counts)
+        if reading and query.candidates is None:
+            reading.propose(rules)
         if version.embedded:
             embeddings = affinity.Embeddings(vectors, version.statics.users, version.statics.items)
             if query.history is None:
@@ -108,6 +112,8 @@ class Ranker:
         features.describe(desk, counts, listings)
         if version.embedded:
             affinity.compare(desk, embeddings)
+        if reading:
+            reading.score()
         return int(desk.summary[0]["candidates"])
 
     def _history(self, query: Query) -> evidence.History:

@@ -11,6 +11,8 @@ import torch
 
 from ...storage.errors import ConflictError
 from ...storage.ledger import Ledger
+from ..graphnets.fitting import NetworkFitter
+from ..graphnets.kinds import NO_NETWORKS, Wanted
 from ..progress import Progress, silent
 from ..questions import targets_in
 from ..ranking.network import hand_set_network
@@ -34,6 +36,7 @@ def train(
     live: Version | None,
     *,
     embeddings: bool = True,
+    networks: Wanted = NO_NETWORKS,
     seed: int = 0,
     progress: Progress = silent,
 ) -> gate.Verdict:
@@ -48,9 +51,9 @@ def train(
 
     # The matrices are small, so torch's threads gain little, and they spin when a server has one of the cores.
     torch.set_num_threads(1)
-    embedder = Embedder(graph, stop, seed)
+    embedder, fitter = Embedder(graph, stop, seed), NetworkFitter(graph, networks, seed, progress)
     version = embedder.fit(ranker_start, 1.0, progress) if embeddings else Version(types=embedder.types)
-    state = State(ledger, version)
+    state = State(ledger, fitter.with_encoder(version, ranker_start))
     with ThreadPoolExecutor(1) as beside:
         refreshing = beside.submit(embedder.fit, gate_start, _REFRESH, silent) if embeddings else None
         lists = listwise.collect(state, ranker_start, gate_start, seed, progress)
@@ -61,5 +64,6 @@ def train(
         if refreshing:
             progress("Embeddings, again", 0.0)
             version = refreshing.result()
+    version = fitter.with_sequencer(fitter.with_encoder(version, gate_start), gate_start)
     version = replace(version, ranker=ranker, until=float(graph.edges.time[gate_start - 1]))
     return gate.judge(State(ledger, version, signals=signals), live, gate_start, stop, progress)

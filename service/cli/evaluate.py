@@ -11,7 +11,7 @@ from ...storage.files.columns import Columns
 from . import columns as named
 from .console import progress_bars
 from .importing import read_and_report
-from .options import SkipBad
+from .options import DeviceOption, EncoderOption, SkipBad
 
 
 def evaluate(
@@ -23,6 +23,8 @@ def evaluate(
     validation: Annotated[bool, typer.Option(help="Test on the middle 10%, for choosing settings.")] = False,
     store: Annotated[str | None, typer.Option(help="Test this store's live version, and train nothing.")] = None,
     event_types: Annotated[str | None, typer.Option(help="Roles, as in view=context,skip=negative.")] = None,
+    encoder: EncoderOption = None,
+    device: DeviceOption = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
     skip_bad: SkipBad = False,
     user_column: named.UserColumn = None,
@@ -38,7 +40,9 @@ def evaluate(
 
     if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
         raise InputError("--plot: give a .png, .svg or .pdf file in a folder that exists")
-    settings = load_settings(event_types=event_types)
+    if store and encoder:
+        raise InputError("--encoder: with --store nothing is trained; the live version is tested as it is")
+    settings = load_settings(event_types=event_types, encoder=encoder, sequence=False, device=device)
     chosen = user_column, item_column, time_column, type_column, value_column
     events = read_and_report(file, Columns(*chosen, features=feature_column, time_format=time_format), skip_bad)
 
@@ -52,7 +56,7 @@ def evaluate(
         if store:
             versions = evaluation.stored_version(store, ledger, validation)
         else:
-            versions = evaluation.trained_versions(ledger, seed, progress)
+            versions = evaluation.trained_versions(ledger, settings.networks, seed, progress)
         report = protocol.evaluate(ledger, versions, k=k, sample=sample, validation=validation, progress=progress)
     if as_json:
         print(json.dumps(report, indent=2))

@@ -3,19 +3,24 @@
 from contextlib import closing
 
 from .console import out, progress_bars
-from .options import StoreOption
+from .options import DeviceOption, EncoderOption, SequenceOption, StoreOption
 
 _PATIENCE = 3_600  # seconds, for a job that a server has started
 
 
-def train(store: StoreOption = None) -> None:
+def train(
+    store: StoreOption = None,
+    encoder: EncoderOption = None,
+    sequence: SequenceOption = None,
+    device: DeviceOption = None,
+) -> None:
     """Train once, and make the new version live if it passes the gate. The store may be in use."""
     from ...storage.locations import open_store
     from ..engine.handover import wait_until_served
     from ..jobs.training import run_training
     from ..settings import load_settings
 
-    settings = load_settings(store=store)
+    settings = load_settings(store=store, encoder=encoder, sequence=sequence, device=device)
     with closing(open_store(settings.store, create=False)) as opened, progress_bars() as progress:
         progress("Waiting for other jobs", 0.0)
         with opened.lease("jobs", _PATIENCE):

@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from ...models.evaluation.protocol import cuts
+from ...models.graphnets.kinds import Wanted
 from ...models.progress import Progress
 from ...models.training.pipeline import train
 from ...models.version import Version
@@ -25,10 +26,12 @@ def ledger_of(file: EventFile, roles: dict[str, Role]) -> Ledger:
     return ledger
 
 
-def trained_versions(ledger: Ledger, seed: int, progress: Progress) -> dict[str, Version]:
+def trained_versions(ledger: Ledger, networks: Wanted, seed: int, progress: Progress) -> dict[str, Version]:
     """The full model, and the same ranker trained without embeddings."""
     stop = cuts(ledger.graph.size, False)[0]
-    full = train(ledger, stop, None, seed=seed, progress=progress)
+    full = train(ledger, stop, None, networks=networks, seed=seed, progress=progress)
+    if networks.encoder and networks.encoder not in full.version.extras:
+        raise InputError("--encoder: it needs a user with at least two events")
     ablated = train(
         ledger, stop, None, embeddings=False, seed=seed, progress=lambda stage, done: progress(f"{stage}, alone", done)
     )

@@ -46,7 +46,9 @@ def run_training(store: Store, settings: Settings, progress: Progress) -> Job:
     return write_job(store, job, stage=None, done=1.0, **outcome)
 
 
-def _train(store: Store, ledger: Ledger, settings: Settings, started: float, progress: Progress) -> tuple[Description, int]:
+def _train(
+    store: Store, ledger: Ledger, settings: Settings, started: float, progress: Progress
+) -> tuple[Description, int]:
     graph, live, horizon = ledger.graph, load_version(store, ledger.version), settings.churn_days * DAY
     verdict = train(ledger, graph.size, live, networks=settings.networks, progress=progress)
     verdict = verdict._replace(reason="; ".join([verdict.reason, *settings.networks.account(verdict.version.extras)]))

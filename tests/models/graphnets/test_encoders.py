@@ -26,16 +26,15 @@ def fitted(request):
 def test_the_next_item_follows_from_the_direction_of_the_visit(fitted):
     _, encoder = fitted
     visits = [visit(start, stride, 5) for start in range(ITEMS) for stride in (1, -1)]
-    assert np.mean([encoder.top(encoder.query(items[:-1]), 1)[0] == items[-1] for items in visits]) >= 0.95
+    assert np.mean([encoder.top(encoder.query(items[:-1]), 1)[0][0] == items[-1] for items in visits]) >= 0.95
 
 
-def test_batched_equals_single_and_saved_equals_loaded(fitted):
+def test_saved_equals_loaded(fitted):
     kind, encoder = fitted
     loaded = load_encoder(kind, load(save(encoder.tensors())))
-    histories = [visit(3, 1, length) for length in (0, 1, 5, 90)]
-    queries, everything = encoder.queries(histories), np.arange(ITEMS)
-    for row, history in enumerate(histories):
-        expected = encoder.scores(queries.at(row), everything)
+    everything = np.arange(ITEMS)
+    for history in (visit(3, 1, length) for length in (0, 1, 5, 90)):
+        expected = encoder.scores(encoder.query(history), everything)
         assert np.isfinite(expected).all()
         np.testing.assert_allclose(loaded.scores(loaded.query(history), everything), expected, atol=1e-4)
 
@@ -45,8 +44,8 @@ def test_unknown_items_are_passed_over(fitted):
     query = encoder.query(np.array([3, -1, 4, -1]))
     np.testing.assert_array_equal(query.vector, encoder.query(np.array([3, 4])).vector)
     assert encoder.scores(query, np.array([-1, 5]))[0] == 0
-    assert encoder.top(query, 10, among=np.array([12, -1, 5])).tolist() == [5, 12]
-    assert len(encoder.top(query, 10, among=np.array([-1]))) == 0
+    assert encoder.top(query, 10, among=np.array([12, -1, 5]))[0].tolist() == [5, 12]
+    assert len(encoder.top(query, 10, among=np.array([-1]))[0]) == 0
 
 
 def test_attention_cannot_see_later_items():
