@@ -12,7 +12,7 @@ from ...storage.arrays import Bytes, Doubles, Floats, Ints, Rows
 from ...storage.graph import Edges
 from ...storage.kernels import inlined, kernel, shared
 from ..jodie.cells import TYPES, Weights, log_gap
-from ..jodie.dynamics import project
+from ..jodie.dynamics import Vectors, project
 from ..simd import WIDTH, load, store
 
 HOUR, DAY, WEEK = 3_600.0, 86_400.0, 604_800.0
@@ -20,14 +20,15 @@ RECENT = 16  # the events of a user, or of an item, that are read one by one
 _DAYS = 8  # the active days that give a user's rhythm
 _EVENT_FEATURES = 16
 
-# The columns: the projected vector, each type's share of recent events, the latest event's features, and the counts.
-FIRST_TYPE = WIDTH
+# The columns: the user's projected vector, their latest item's static vector, each type's share of their recent
+# events, the latest event's features, and the counts.
+FIRST_TYPE = 2 * WIDTH
 FIRST_FEATURE = FIRST_TYPE + TYPES
 COUNTED = FIRST_FEATURE + _EVENT_FEATURES
-COLUMNS = COUNTED + 19
-EVENTS, AGE, SILENCE, IN_HOUR, IN_DAY, IN_WEEK, ACTIVE_DAYS, RHYTHM, OVERDUE = range(COUNTED, COUNTED + 9)
-LAST_GAP, USUAL_GAP, VARIETY, SAME_ITEM, VALUE = range(COUNTED + 9, COUNTED + 14)
-ITEM_EVENTS, ITEM_GAP, ITEM_PACE, ITEM_CROWD, ITEM_OWNED = range(COUNTED + 14, COLUMNS)
+COLUMNS = COUNTED + 20
+EVENTS, AGE, SILENCE, SILENT_DAYS, IN_HOUR, IN_DAY, IN_WEEK, ACTIVE_DAYS, RHYTHM, OVERDUE = range(COUNTED, COUNTED + 10)
+LAST_GAP, USUAL_GAP, VARIETY, SAME_ITEM, VALUE = range(COUNTED + 10, COUNTED + 15)
+ITEM_EVENTS, ITEM_GAP, ITEM_PACE, ITEM_CROWD, ITEM_OWNED = range(COUNTED + 15, COLUMNS)
 
 
 class Moments(NamedTuple):
@@ -47,7 +48,6 @@ class Histories(NamedTuple):
     edges: Edges
     by_user: Adjacency
     by_item: Adjacency
-    type_slots: Bytes
 
     def latest_by(self, users: Ints, at: Doubles) -> Ints:
         """Each user's latest edge by a time, or -1 if they have none, as when they were erased or merged away."""
@@ -55,19 +55,20 @@ class Histories(NamedTuple):
         _find(_Lists(self.by_user.spans, self.by_user.arena), self.edges.time, Moments(users, latest, at))
         return latest
 
-    def features(self, moments: Moments, vectors: Floats, jodie: Weights) -> Floats:
-        """[moments, COLUMNS], given the dynamic vector that each user had just after their latest edge."""
+    def features(self, moments: Moments, states: Floats, vectors: Vectors, jodie: Weights) -> Floats:
+        """[moments, COLUMNS], given as `states` each user's dynamic vector just after their latest edge."""
         out = np.zeros((len(moments.users), COLUMNS), np.float32)
         by_user, by_item = (_Lists(each.spans, each.arena) for each in (self.by_user, self.by_item))
-        _project(jodie, vectors, self.edges.time, moments, out)
-        _count(self.edges, by_user, by_item, self.type_slots, moments, out)
+        _project(jodie, states, self.edges.time, moments, out)
+        out[:, WIDTH:FIRST_TYPE] = vectors.statics[self.edges.item[moments.latest]]
+        _count(self.edges, by_user, by_item, vectors.type_slots, moments, out)
         return out
 
 
 @kernel
-def _project(jodie: Weights, vectors: Floats, times: Doubles, moments: Moments, out: Floats) -> None:
+def _project(jodie: Weights, states: Floats, times: Doubles, moments: Moments, out: Floats) -> None:
     for row in range(len(out)):
-        store(out, row, 0, project(jodie, load(vectors, row, 0), times[moments.latest[row]], moments.at[row]))
+        store(out, row, 0, project(jodie, load(states, row, 0), times[moments.latest[row]], moments.at[row]))
 
 
 @shared
@@ -117,6 +118,7 @@ def _shares(nodes: Ints, recent: Ints) -> tuple[float, float]:
 def _count_activity(times: Doubles, history: Ints, at: float, out: Floats) -> None:
     last = times[history[-1]]
     out[EVENTS], out[AGE], out[SILENCE] = np.log(len(history)), log_gap(last, times[history[0]]), log_gap(at, last)
+    out[SILENT_DAYS] = max(0.0, at - last) / DAY  # the logarithm is too flat near the horizon
     for column, seconds in ((IN_HOUR, HOUR), (IN_DAY, DAY), (IN_WEEK, WEEK)):
         out[column] = np.log(len(history) - _up_to(history, times, last - seconds, -1))
     days = 1

@@ -48,8 +48,7 @@ class Forecast:
 
 
 def live_histories(state: State) -> Histories:
-    signals = state.signals
-    return Histories(state.graph.edges, signals.by_user, signals.by_item, state.dynamics.vectors.type_slots)
+    return Histories(state.graph.edges, state.signals.by_user, state.signals.by_item)
 
 
 def live_moments(state: State, users: Ints, at: float) -> Moments:
@@ -60,4 +59,5 @@ def live_moments(state: State, users: Ints, at: float) -> Moments:
 
 
 def live_features(state: State, moments: Moments) -> Floats:
-    return live_histories(state).features(moments, state.dynamics.vectors.users[moments.users], state.version.jodie)
+    vectors = state.dynamics.vectors
+    return live_histories(state).features(moments, vectors.users[moments.users], vectors, state.version.jodie)

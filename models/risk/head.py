@@ -57,7 +57,7 @@ def fit_head(earlier: Sample, later: Sample) -> Head:
         loss, slope, shift = _calibrate(held_out @ weights, later)
         return loss, on_counted, np.append(slope * weights[:-1], slope * weights[-1] + shift)
 
-    # The vector has far more columns than the counts and often says less, so it has a penalty of its own.
+    # The vectors have far more columns than the counts and often say less, so they have a penalty of their own.
     best = min((attempt(penalty, _PENALTIES[0]) for penalty in _PENALTIES), key=lambda tried: tried[0])
     best = min(best, *(attempt(best[1], penalty) for penalty in _PENALTIES[1:]), key=lambda tried: tried[0])
     return head._replace(weights=best[2].astype(np.float32))

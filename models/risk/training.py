@@ -7,6 +7,7 @@ import numpy as np
 from ...storage.adjacency import Adjacency
 from ...storage.arrays import Floats, Ints
 from ...storage.graph import Edges, Graph
+from ..jodie.cells import Weights
 from ..jodie.dynamics import Dynamics
 from ..simd import WIDTH
 from ..version import Version
@@ -23,7 +24,7 @@ def fit_forecast(
     graph: Graph, version: Version, stop: int, horizon: float, seed: int = 0
 ) -> tuple[Forecast, dict[str, Any]]:
     """From the first `stop` edges of a graph in time order. Also gives each kind's held-out figures, or reason."""
-    histories, random = histories_of(graph, version, stop), np.random.default_rng(seed)
+    histories, random = histories_of(graph, stop), np.random.default_rng(seed)
     marks = labels_of(histories, graph.labels, stop)
     forecast, drawn = Forecast(horizon=horizon, labels=count_labels(graph, stop)), dict[Kind, Examples]()
     for kind in KINDS:
@@ -48,12 +49,12 @@ def count_labels(graph: Graph, stop: int) -> int:
     return int(np.count_nonzero(graph.edges.label[:stop] == 1)) + len(graph.labels)
 
 
-def histories_of(graph: Graph, version: Version, stop: int) -> Histories:
+def histories_of(graph: Graph, stop: int) -> Histories:
     edges, by_user, by_item = graph.edges, Adjacency(), Adjacency()
     for lists, nodes, count in ((by_user, edges.user, len(graph.users)), (by_item, edges.item, len(graph.items))):
         lists.reserve(count)
         lists.add(nodes, edges.time, 0, stop)
-    return Histories(edges, by_user, by_item, np.array(version.type_slots(graph.types.names), np.uint8))
+    return Histories(edges, by_user, by_item)
 
 
 def past_features(graph: Graph, version: Version, histories: Histories, groups: list[Moments]) -> list[Floats]:
@@ -61,21 +62,22 @@ def past_features(graph: Graph, version: Version, histories: Histories, groups: 
     if not groups:
         return []
     wanted = np.unique(np.concatenate([moments.latest for moments in groups]))
-    vectors = _vectors_after(graph, version, histories, wanted)
-    return [histories.features(each, vectors[wanted.searchsorted(each.latest)], version.jodie) for each in groups]
+    dynamics, jodie = Dynamics(), version.jodie
+    dynamics.reserve(graph, version)
+    states = _states_after(dynamics, jodie, histories, wanted)
+    return [histories.features(m, states[wanted.searchsorted(m.latest)], dynamics.vectors, jodie) for m in groups]
 
 
-def _vectors_after(graph: Graph, version: Version, histories: Histories, wanted: Ints) -> Floats:
+def _states_after(dynamics: Dynamics, jodie: Weights, histories: Histories, wanted: Ints) -> Floats:
     """The user's dynamic vector just after each of these edges, which are sorted."""
-    edges, dynamics, vectors = graph.edges, Dynamics(), np.empty((len(wanted), WIDTH), np.float32)
+    edges, states = histories.edges, np.empty((len(wanted), WIDTH), np.float32)
     if wanted[-1] >= REPLAYED:
         kept = _leading_up_to(histories, wanted, REPLAYED // len(wanted))
         edges, wanted = Edges._make(column[kept] for column in edges), kept.searchsorted(wanted).astype(np.int32)
-    dynamics.reserve(graph, version)
     for row, edge in enumerate(wanted.tolist()):
-        dynamics.advance(edges, version.jodie, edge + 1)
-        vectors[row] = dynamics.vectors.users[edges.user[edge]]
-    return vectors
+        dynamics.advance(edges, jodie, edge + 1)
+        states[row] = dynamics.vectors.users[edges.user[edge]]
+    return states
 
 
 def _leading_up_to(histories: Histories, wanted: Ints, depth: int) -> Ints:
