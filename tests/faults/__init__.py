@@ -1,0 +1,1 @@
+"""The fault suite: deployments of real processes, writers that keep accounts, and the faults to inflict."""
