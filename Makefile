@@ -15,6 +15,7 @@ lint: setup
 	$(BIN)/ruff format --check .
 	mkdir -p .check && ln -sfn .. .check/nextedge
 	cd .check && ../$(BIN)/mypy --config-file ../pyproject.toml -p nextedge.models -p nextedge.service -p nextedge.storage
+	$(BIN)/mypy clients/python/nextedge_client
 	cd .check && PYTHONPATH=. ../$(BIN)/lint-imports --config ../pyproject.toml --no-cache
 
 setup: .venv/installed .venv/kernels
@@ -22,7 +23,7 @@ setup: .venv/installed .venv/kernels
 .venv/installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile -r requirements.lock
-	$(BIN)/pip install --quiet --no-deps -e .
+	$(BIN)/pip install --quiet --no-deps -e . -e clients/python
 	touch $@
 
 # numba's cache does not notice an edit to a function that a kernel calls in another file.

@@ -1,0 +1,109 @@
+"""What the server takes and returns, as plain dictionaries."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal, Required, TypedDict
+from uuid import UUID
+
+Id = str | int | UUID
+Time = float | str | datetime
+"""Epoch seconds, epoch milliseconds, ISO 8601 or a datetime. With no zone it is UTC."""
+Attribute = str | bool | int | float
+Role = Literal["target", "context", "negative"]
+
+
+class PastEvent(TypedDict, total=False):
+    item: Required[Id]
+    timestamp: Time | None
+    type: str | None
+    value: float | None
+
+
+class Event(PastEvent, total=False):
+    user: Required[Id]
+    id: Id | None
+    label: int | None
+    features: list[float] | None
+
+
+class Item(TypedDict, total=False):
+    item: Required[Id]
+    title: str | None
+    categories: list[str]
+    attributes: dict[str, Attribute]
+    available: bool
+
+
+class Range(TypedDict, total=False):
+    min: float
+    max: float
+
+
+class Options(TypedDict, total=False):
+    k: int
+    skip: int
+    at: Time
+    min_offset: int
+    categories: list[str]
+    attributes: Mapping[str, Attribute | list[Attribute] | Range]
+    exclude: list[str]
+    exclude_seen: bool | list[str]
+    candidates: list[str]
+    metadata: bool
+    explain: bool
+    temperature: float
+    seed: int
+
+
+class ListOptions(TypedDict, total=False):
+    k: int
+    min_offset: int
+    categories: list[str]
+    attributes: Mapping[str, Attribute | list[Attribute]]
+    metadata: bool
+
+
+class Problem(TypedDict):
+    row: int | None
+    field: str
+    message: str
+
+
+class Ingested(TypedDict):
+    accepted: int
+    duplicates: int
+    clamped: int
+    offset: int
+    rejected: list[Problem]
+
+
+class Metadata(TypedDict):
+    title: str | None
+    categories: list[str]
+    attributes: dict[str, Attribute]
+    available: bool
+
+
+class Explanation(TypedDict):
+    signals: dict[str, float]
+    past_items: list[str]
+
+
+class Scored(TypedDict, total=False):
+    item: Required[str]
+    score: Required[float]
+    metadata: Metadata
+
+
+class Predicted(Scored, total=False):
+    source: Required[str]
+    explanation: Explanation
+
+
+class Edge(TypedDict):
+    user: str
+    item: str
+    timestamp: float
+    type: str | None
+    value: float | None
+    label: int | None
