@@ -17,6 +17,7 @@ LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("s
 """An item's row. `topics` has two bits set for each category, so that kernels can compare categories."""
 
 _SELECTIONS = 128
+_SLACK = 4_096  # replaced terms that are not worth a sweep
 _TERM = np.dtype([("key", "u8"), ("number", "f8"), ("item", "i4")])
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Item).decode
 
@@ -44,6 +45,10 @@ def _term(name: str | None, value: Attribute) -> tuple[int, float]:
     return xxh3_64_intdigest(_encode(name)), value
 
 
+def _status(item: Item) -> int:
+    return HIDDEN if item.available is False else SHOWN
+
+
 @dataclass
 class Catalogue:
     """Indexed by the graph's item rows. Each category and attribute of an item is one row of `terms`."""
@@ -53,6 +58,7 @@ class Catalogue:
     terms: Rows = field(default_factory=lambda: np.zeros(0, _TERM))
     used: int = 0
     deleted: int = 0
+    live_terms: int = 0
 
     def __post_init__(self) -> None:
         self._selections: dict[str, Selection] = {}
@@ -64,8 +70,11 @@ class Catalogue:
         return _decode(self.metadata[row]) if row in self.metadata else None
 
     def upsert(self, rows: Iterable[int], updates: Iterable[Item]) -> None:
+        if self.used > 2 * self.live_terms + _SLACK:
+            self._sweep()
+        before = self.live_terms
         terms: list[tuple[int, float, int]] = []
-        for row, update in dict(self._updated(rows, updates)).items():
+        for row, update in self._updated(rows, updates).items():
             self._drop_terms(row)
             first, topics = len(terms), 0
             for category in update.categories or ():
@@ -73,20 +82,28 @@ class Catalogue:
                 topics |= 1 << key % 64 | 1 << (key >> 6) % 64
                 terms.append((key, 0.0, row))
             terms += [(*_term(name, value), row) for name, value in (update.attributes or {}).items()]
-            status = HIDDEN if update.available is False else SHOWN
-            self.listings[row] = topics, self.used + first, len(terms) - first, status, True
+            self.listings[row] = topics, self.used + first, len(terms) - first, _status(update), True
         self.terms = grown(self.terms, self.used + len(terms))
         self.terms[self.used : self.used + len(terms)] = terms
         self.used += len(terms)
-        self._selections.clear()
+        self.live_terms += len(terms)
+        if terms or self.live_terms != before:
+            self._selections.clear()
 
-    def _updated(self, rows: Iterable[int], updates: Iterable[Item]) -> Iterable[tuple[int, Item]]:
+    def _updated(self, rows: Iterable[int], updates: Iterable[Item]) -> dict[int, Item]:
+        """Store the metadata, and return the items whose terms may have changed. A change of stock does not."""
+        changed = {}
         for row, update in zip(rows, updates, strict=True):
+            same_terms = update.categories is None and update.attributes is None
             if old := self.get(row):
                 given = {name: value for name, value in msgspec.structs.asdict(update).items() if value is not None}
                 update = msgspec.structs.replace(old, **given)
             self.metadata[row] = _encode(update)
-            yield row, update
+            if old and same_terms and row not in changed:
+                self.listings["status"][row] = _status(update)
+            else:
+                changed[row] = update
+        return changed
 
     def delete(self, row: int) -> None:
         """The item stays deleted whatever events follow, until it is upserted again."""
@@ -99,8 +116,15 @@ class Catalogue:
     def _drop_terms(self, row: int) -> None:
         _, first, count, status, _ = self.listings[row].item()
         self.deleted -= status == DELETED
+        self.live_terms -= count
         if count:
             self.terms["key"][first : first + count] = 0
+
+    def _sweep(self) -> None:
+        """Close the gaps that replaced terms have left."""
+        live = self.terms["key"][: self.used] != 0
+        self.listings["first_term"] = np.append(0, np.cumsum(live))[self.listings["first_term"]]
+        self.terms, self.used = self.terms[: self.used][live], int(live.sum())
 
     def select(self, conditions: list[Condition]) -> Selection:
         """The items that meet all conditions. The last few answers are kept until the catalogue changes."""
@@ -129,9 +153,8 @@ class Catalogue:
 
     def renumbered(self, kept: Ints, numbers: Ints) -> "Catalogue":
         """For a graph whose items are the rows `kept` of this one; `numbers` maps old rows to new."""
-        live = self.terms["key"][: self.used] != 0
-        terms, listings = self.terms[: self.used][live], self.listings[kept]
+        self._sweep()
+        terms, listings = self.terms.copy(), self.listings[kept]
         terms["item"] = numbers[terms["item"]]
-        listings["first_term"] = np.append(0, np.cumsum(live))[listings["first_term"]]
         metadata = dict(zip(numbers[list(self.metadata)].tolist(), self.metadata.values(), strict=True))
-        return Catalogue(listings, metadata, terms, len(terms), self.deleted)
+        return Catalogue(listings, metadata, terms, len(terms), self.deleted, len(terms))

@@ -65,7 +65,8 @@ class _Survey:
                 kept = np.flatnonzero(self._owners[self._users[offset]] >= 0).tolist()
                 if len(kept) < len(record.users):
                     users, times, labels = record.users, record.times, record.labels
-                    return Labels([users[i] for i in kept], [times[i] for i in kept], [labels[i] for i in kept])
+                    rest = Labels([users[i] for i in kept], [times[i] for i in kept], [labels[i] for i in kept])
+                    return rest if kept else None
             case Merge():
                 owner = self._owners[self._visitors.get(offset, -1)]
                 if owner < 0 or (record.at < self._horizon and not self._active[owner]):

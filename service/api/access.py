@@ -14,7 +14,8 @@ from .replies import RefusalError
 Right = Literal["public", "ingest", "read", "admin"]
 Headers = dict[bytes, bytes]
 
-SEGMENT_PATHS = frozenset(f"/v1/{call}" for call in ("track", "batch", "alias", "identify", "page", "screen", "group"))
+SEGMENT_CALLS = "track", "alias", "identify", "page", "screen", "group"
+SEGMENT_PATHS = frozenset(f"/v1/{call}" for call in ("batch", *SEGMENT_CALLS))
 _INGEST_PATHS = {"/v1/events", "/v1/labels", "/v1/users/merge", *SEGMENT_PATHS}
 
 

@@ -15,16 +15,49 @@ from starlette.types import ASGIApp
 
 from ...storage.errors import NextedgeError
 from ...storage.store import Store
+from ..dashboard import pages
+from ..engine.classes import Rolls
 from ..engine.engine import Engine
 from ..jobs.scheduler import Outlook, Scheduler
 from ..settings import Settings
-from . import catalogue, events, nodes, operations, predictions, users, versions
+from . import (
+    atlas,
+    catalogue,
+    classes,
+    events,
+    nodes,
+    operations,
+    predictions,
+    risk,
+    search,
+    segment,
+    sequences,
+    traffic,
+    users,
+    versions,
+)
 from .access import Access
 from .gateway import Gateway
 from .metrics import Metrics
 from .replies import Error, Json, ProblemsError, RefusalError, error_reply, problems_in
 
-_ROUTES = events, predictions, nodes, catalogue, users, versions, operations
+_ROUTES = (
+    events,
+    predictions,
+    sequences,
+    classes,
+    risk,
+    nodes,
+    catalogue,
+    users,
+    segment,
+    versions,
+    operations,
+    traffic,
+    search,
+    atlas,
+    pages,
+)
 _ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error}, "5XX": {"model": Error}}
 
 
@@ -52,6 +85,8 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
         exception_handlers=dict.fromkeys((NextedgeError, RequestValidationError, HTTPException), _explain),
     )
     api.state.engine, api.state.access, api.state.metrics = engine, access, Metrics(engine)
+    api.state.watch = risk.Watch()
+    api.state.rolls = Rolls(engine)
     for routes in _ROUTES:
         api.include_router(routes.router)
     _declare_key(api)

@@ -44,7 +44,7 @@ _reader = RowReader(ItemUpdate)
 
 @router.post("/v1/items", response_model=Upserted, openapi_extra=_reader.openapi)
 async def upsert_items(engine: Live, request: Request) -> Json:
-    """Add or update one item or an array of them. A field left out stays as it was. `available: false` hides an item."""
+    """Add or update an item or an array of them. A field left out stays as it was. `available: false` hides an item."""
     items = [records.Item(**row) for row in _reader.read_all(await request.body())]
     offset = (await engine.write(records.Items(items))).offset if items else engine.offset
     return Json({"accepted": len(items), "offset": offset})
@@ -73,4 +73,7 @@ async def set_event_types(
     engine: Live, types: Annotated[dict[EventType, Role], Body(embed=True, max_length=limits.EVENT_TYPES)]
 ) -> Json:
     """Set the roles of these types, for past events too. A type with no role is a target."""
+    ledger = engine.state.ledger
+    if not ledger.stale and types.items() <= ledger.graph.roles.items():
+        return Json({"offset": engine.offset})  # apps say this at each start, and a rebuild replays the whole log
     return Json({"offset": await engine.rebuild_with(records.Schema(roles=types))})

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError, WithJsonSchema, WrapValidator
 from pydantic_core import core_schema as schema
 
 from ...storage import limits
@@ -15,6 +15,18 @@ def _one_of(choices: list[Any], message: str, described: dict[str, Any]) -> tupl
         choices, mode="left_to_right", custom_error_type="invalid", custom_error_message=message
     )
     return GetPydanticSchema(lambda *_: union), WithJsonSchema(described)
+
+
+def one_error(message: str) -> WrapValidator:
+    """For a union of Python types, which pydantic would report once for each, under names that mean nothing outside."""
+
+    def validate(given: Any, validator: Any) -> Any:
+        try:
+            return validator(given)
+        except ValidationError:
+            raise ValueError(message) from None
+
+    return WrapValidator(validate)
 
 
 def _text(longest: int) -> Any:

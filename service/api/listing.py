@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from ...storage import limits
 from ...storage.catalogue import Condition, Selection
 from ...storage.graph import Graph
-from .fields import Attribute, Count, Name, Number, Strict
+from .fields import Attribute, Count, Name, Number, Strict, one_error
 
 
 class Range(Strict):
@@ -50,9 +50,11 @@ class ListQuery(Strict):
         return select(graph, self.category, wanted)
 
 
-Attributes = Annotated[
-    dict[Name, Attribute | _Values | Range], Field(max_length=limits.ATTRIBUTES, default_factory=dict)
+_Wanted = Annotated[
+    Attribute | _Values | Range,
+    one_error(f"must be a value, a list of 1 to {limits.RESULTS:,} values, or numbers as {{min, max}}"),
 ]
+Attributes = Annotated[dict[Name, _Wanted], Field(max_length=limits.ATTRIBUTES, default_factory=dict)]
 
 
 def _readings(text: str) -> list[Any]:

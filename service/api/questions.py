@@ -12,7 +12,7 @@ from ...storage import limits
 from ...storage.arrays import Ints
 from ...storage.catalogue import Selection
 from ...storage.graph import Edges, Graph
-from .fields import Count, EventType, Id, Number, Offset, Strict, Timestamp
+from .fields import Count, EventType, Id, Number, Offset, Strict, Timestamp, one_error
 from .listing import Attributes, Categories, ListQuery, select
 
 Ids = Annotated[list[Id], Field(max_length=limits.RESULTS)]
@@ -46,16 +46,19 @@ class PastEvent(Strict):
 
 
 _PastEventOrId = Annotated[
-    PastEvent, BeforeValidator(lambda given: given if isinstance(given, dict) else {"item": given})
+    PastEvent,
+    BeforeValidator(lambda given: given if isinstance(given, dict) else {"item": given}, PastEvent | Id),
+]
+_Seen = Annotated[
+    bool | Annotated[list[EventType], Field(max_length=limits.EVENT_TYPES)],
+    one_error(f"must be true, false, or a list of up to {limits.EVENT_TYPES} event types"),
 ]
 
 
 class Filters(Options):
     categories: Categories = Field(description="Only items in any of these.")
     attributes: Attributes = Field(description="For each name: a value, a list of values, or {min, max}.")
-    exclude_seen: bool | Annotated[list[EventType], Field(max_length=limits.EVENT_TYPES)] = Field(
-        False, description="True, or the event types through which an item counts as seen."
-    )
+    exclude_seen: _Seen = Field(False, description="True, or the event types through which an item counts as seen.")
     candidates: Ids | None = Field(None, description="Rank these items and no others.")
 
     def query_for(self, graph: Graph, user: str | None) -> Query:
@@ -78,8 +81,15 @@ class PredictBody(Filters):
         return self
 
     def query(self, state: State) -> Query:
-        query = self.query_for(state.graph, self.user)
-        return query._replace(history=_edges(state, self.history, query)) if self.history else query
+        graph, history = state.graph, self.history or []
+        # By name, since the store may not have met the type yet.
+        self.exclude += [event.item for event in history if self._rules_out(graph, event.type or "")]
+        query = self.query_for(graph, self.user)
+        return query._replace(history=_edges(state, history, query)) if history else query
+
+    def _rules_out(self, graph: Graph, kind: str) -> bool:
+        seen = self.exclude_seen if isinstance(self.exclude_seen, bool) else kind in self.exclude_seen
+        return seen or graph.roles.get(kind) == "negative"
 
 
 def _rows(graph: Graph, items: list[str]) -> Ints:
@@ -102,8 +112,10 @@ def _edges(state: State, history: list[PastEvent], query: Query) -> Edges:
     time = max(state.signals.clock, *(event.timestamp or 0 for event in history)) if query.at is None else query.at
     for event in reversed(history):
         time = time - 60 if event.timestamp is None else event.timestamp
-        if (item := graph.items.find(event.item)) >= 0:
-            rows.append((0, item, time, max(0, graph.types.find(event.type or "")), event.value, -1))
-    rows = sorted(reversed(rows), key=lambda row: row[2])
+        item, kind = graph.items.find(event.item), graph.types.find(event.type or "")
+        if item >= 0 and (kind >= 0 or graph.roles.get(event.type or "") != "negative"):
+            rows.append((0, item, time, max(0, kind), event.value, -1))
+    rows.reverse()
+    rows.sort(key=lambda row: row[2])
     columns = [np.array([row[index] for row in rows], column.dtype) for index, column in enumerate(graph.edges[:-1])]
     return Edges._make([*columns, np.zeros((len(rows), graph.feature_length), np.float32)])

@@ -12,6 +12,14 @@ from .replies import Problem, ProblemsError, problems_in
 _Row = TypeVar("_Row")
 
 
+def parse_json(body: bytes) -> Any:
+    """The standard parser lets through NaN and lone surrogates, so that they can be refused by row and field."""
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"body: not valid JSON: {error}") from None
+
+
 class RowReader(Generic[_Row]):
     def __init__(self, kind: type[_Row]) -> None:
         self._one = TypeAdapter(kind)
@@ -29,11 +37,7 @@ class RowReader(Generic[_Row]):
             return [self._one.validate_json(body)] if body.startswith(b"{") else self._many.validate_json(body), []
         except ValidationError:
             pass
-        # The standard parser lets through NaN and lone surrogates, so that they can be refused by row and field.
-        try:
-            parsed = json.loads(body)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"body: not valid JSON: {error}") from None
+        parsed = parse_json(body)
         return self.check(parsed if isinstance(parsed, list) else [parsed])
 
     def check(self, given: list[Any]) -> tuple[list[_Row], list[Problem]]:

@@ -3,6 +3,7 @@
 import time
 from typing import Annotated
 
+import numpy as np
 from fastapi import APIRouter, Query
 
 from ...storage import records
@@ -23,12 +24,16 @@ class MergeBody(Strict):
     user: Id
 
 
-async def merge(engine: Engine, visitor: str, user: str) -> int:
-    """Returns an offset at which the merge is in effect."""
+async def merge(engine: Engine, visitor: str, user: str, at: float | None = None) -> int:
+    """Returns an offset at which the merge is in effect. One dated `at`, before either was erased, is dropped."""
     for field, name in (("visitor", visitor), ("user", user)):
         if name.strip().strip("\"'").lower() in _PLACEHOLDERS:
-            raise InputError(f"{field}: {name!r} is a placeholder that many people share, so merging would fuse them")
+            raise InputError(
+                f"{field}: {name.strip()!r} is a placeholder that many people share, so merging would fuse them"
+            )
     offset, graph = engine.offset, engine.state.graph
+    if at is not None and graph.buried([visitor, user], np.full(2, at)).any():
+        return offset
     if visitor != user and not graph.find_user(visitor) == graph.find_user(user) >= 0:
         if graph.users.find(visitor) not in graph.merged_into:
             offset, _ = await engine.write(records.Merge(visitor, user, time.time()))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...models.statics import without_users
 from ...models.version import Version
-from ...storage import classes, records
+from ...storage import classes, limits, records
 from ...storage.compaction import compact
 from ...storage.errors import FormatError, NotFoundError
 from ...storage.registry import Registry
@@ -39,7 +39,8 @@ def _scrub_versions(registry: Registry, tombstones: dict[int, float]) -> None:
             version = Version.from_tensors(registry.load(name))
         except (FormatError, NotFoundError):
             continue
-        erased = np.array([digest for digest, at in tombstones.items() if at >= version.until], np.int64)
+        trained = version.until - limits.FUTURE_SECONDS  # at the earliest: its last event may have been dated ahead
+        erased = np.array([digest for digest, at in tombstones.items() if at >= trained], np.int64)
         statics = without_users(version.statics, erased)
         if len(statics.users) < len(version.statics.users):
             registry.save(name, replace(version, statics=statics).tensors())

@@ -14,6 +14,7 @@ _MESSAGES = 5
 _TRUE = ["1", "1.0", "true", "t", "yes", "y", "in stock", "in_stock"]
 _FALSE = ["0", "0.0", "false", "f", "no", "n", "out of stock", "out_of_stock"]
 _TRUTH = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
+ESCAPED = ":escaped"  # ends the name of a column in which an export has put `'` before formulas
 NO_VALUE = ["", "-", "NA", "N/A", "n/a", "null", "NULL", "None", r"\N"]
 
 
@@ -66,7 +67,7 @@ class Cells:
             self.refuse(cells.is_not_null(), field, column, "must be text or an integer")
         elif column in self.table.non_text.columns:
             self.refuse(self.table.non_text[column], field, column, "must be text or an integer")
-        text = as_text(cells)
+        text = as_text(cells).str.strip_prefix("'") if column.endswith(ESCAPED) else as_text(cells)
         if (text == "").any():
             text = text.replace("", None)
         if required:
