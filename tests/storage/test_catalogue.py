@@ -1,0 +1,65 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nextedge.storage.catalogue import DELETED, HIDDEN, SHOWN, Condition
+from nextedge.storage.ledger import Ledger
+from nextedge.storage.records import DeleteItem, Item, Items
+
+NAMES = st.sampled_from("abcd")
+VALUES = st.sampled_from([0, 1, 1.0, 2.5, True, False, "1", "x", ""])
+UPDATES = st.builds(
+    Item,
+    NAMES,
+    categories=st.none() | st.lists(st.sampled_from("x1")),
+    attributes=st.none() | st.dictionaries(st.sampled_from("xy"), VALUES),
+    available=st.none() | st.booleans(),
+)
+STEPS = st.builds(Items, st.lists(UPDATES, min_size=1, max_size=4)) | st.builds(DeleteItem, NAMES) | st.just("rebuild")
+CONDITIONS = st.one_of(
+    st.builds(Condition, st.none(), st.tuples(st.sampled_from("x1"))),
+    st.builds(Condition, st.sampled_from("xy"), st.lists(VALUES, min_size=1, max_size=3).map(tuple)),
+    st.builds(Condition, st.sampled_from("xy"), st.just(()), st.integers(0, 1), st.integers(0, 3)),
+)
+
+
+def meets(item, condition):
+    name, values, low, high = condition
+    if name is None:
+        return any(value in item.get("categories", []) for value in values)
+    has = item.get("attributes", {}).get(name)
+    if values:
+        return any(has == value and isinstance(has, bool) == isinstance(value, bool) for value in values)
+    return type(has) in (int, float) and low <= has <= high
+
+
+def status_of(item):
+    return DELETED if item is None else HIDDEN if item.get("available") is False else SHOWN
+
+
+@given(st.lists(STEPS, max_size=10), st.lists(CONDITIONS, min_size=1, max_size=2))
+def test_filters_and_statuses_agree_with_plain_dictionaries_after_every_change(steps, conditions):
+    ledger, plain = Ledger(), {}
+    for step in steps:
+        if step == "rebuild":
+            ledger.graph = ledger.graph.in_time_order()
+        else:
+            ledger.enter(step)
+        if isinstance(step, DeleteItem):
+            plain[step.item] = None
+        for update in step.items if isinstance(step, Items) else ():
+            fields = {name: getattr(update, name) for name in ("categories", "attributes", "available")}
+            plain[update.item] = (plain.get(update.item) or {}) | {n: v for n, v in fields.items() if v is not None}
+        graph = ledger.graph
+        expected = {name for name, item in plain.items() if item and all(meets(item, each) for each in conditions)}
+        assert {graph.items.names[row] for row in graph.catalogue.select(conditions).items} == expected
+        assert all(graph.catalogue.listings["status"][graph.items.find(n)] == status_of(plain[n]) for n in plain)
+        assert graph.item_count == sum(item is not None for item in plain.values())
+
+
+def test_repricing_for_ever_takes_bounded_memory():
+    ledger = Ledger()
+    for price in range(500):
+        ledger.enter(Items([Item(str(n), attributes={"price": price + n}) for n in range(100)]))
+    catalogue = ledger.graph.catalogue
+    assert len(catalogue.terms) < 10_000
+    assert catalogue.select([Condition("price", high=500)]).items.tolist() == [0, 1]
