@@ -59,7 +59,7 @@ class Encoder:
     def scores(self, query: Query, candidates: Ints) -> Floats:
         """Log-odds, up to a constant for each query. An unknown item scores 0, as an unrelated, unseen one does."""
         keys = self._keys[candidates]
-        scores = keys @ query.vector + self._prior[candidates]
+        scores = np.vecdot(keys, query.vector) + self._prior[candidates]
         related = self._reader.relate(torch.from_numpy(query.window)[None], torch.from_numpy(keys))
         if related is not None:
             scores += related[0].numpy()
@@ -68,7 +68,8 @@ class Encoder:
     def top(self, query: Query, k: int, among: Ints | None = None) -> tuple[Ints, Floats]:
         """The best `k` of the known rows `among`, or of all, with scores. Pair scores reorder a shortlist of 4k."""
         rows = slice(None) if among is None else among[among >= 0]
-        rough = self._keys[rows] @ query.vector + self._prior[rows]
+        # A matrix product would wake the threads of BLAS, which spin beside a server.
+        rough = np.vecdot(self._keys[rows], query.vector) + self._prior[rows]
         shortlist = np.argpartition(-rough, 4 * k)[: 4 * k] if 4 * k < len(rough) else np.arange(len(rough))
         items = shortlist if isinstance(rows, slice) else rows[shortlist]
         scores = self.scores(query, items)
