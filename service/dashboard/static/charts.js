@@ -1,4 +1,4 @@
-// Plotly charts in the page's colours. Plotly reads markup in its labels, so it is never given an ID or a title.
+// Plotly charts in the page's colours. Plotly reads markup in its labels, so an ID or a title is never one.
 
 import { el, fill } from "./dom.js";
 import { colour } from "./theme.js";

@@ -71,7 +71,7 @@ function dots(groups, all) {
     mode: "markers",
     marker: {
       color: colour(tint),
-      size: places.map(({ events }) => 4 + 9 * Math.sqrt(events / most)),
+      size: places.map(({ events }) => 5 + 8 * Math.sqrt(events / most)),
       opacity: 0.8,
       line: { width: 0.5, color: colour("card") },
     },

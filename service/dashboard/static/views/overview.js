@@ -24,7 +24,7 @@ export function overview(_, signal) {
 }
 
 function counts({ events, users, items, model, clock, untrained_events, rebuilding }) {
-  const since = model ? `${plural(untrained_events, "event")} since training` : "Hand-set weights serve until then";
+  const since = model ? `${plural(untrained_events, "event")} since training` : "Hand-set weights serve";
   return el(
     "dl.card.figures",
     figure("Events", count(events), clock ? `Up to ${moment(clock)}` : null),

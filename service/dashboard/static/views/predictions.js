@@ -41,11 +41,8 @@ export function predictionsPanel(subject, send, signal) {
     const title = titles.get(item);
     return el(
       "li",
-      el(
-        "div",
-        el("p.row", link("embeddings", { user: subject.user, item }, title), moved),
-        reasons(item, source, explanation),
-      ),
+      el("p.row", link("embeddings", { user: subject.user, item }, title), moved),
+      reasons(item, source, explanation),
       el("div.chance", percent(score), bar(score / best)),
       el("button", { ariaLabel: `Send an event on ${title}`, onclick: () => send(item, title) }, "Send"),
     );

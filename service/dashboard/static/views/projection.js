@@ -22,16 +22,17 @@ const STOPS = [
   30 * DAY,
   90 * DAY,
 ];
+const MAGNIFIED = 10;
 const SERIES = [
-  { name: "Now", tint: "faint" },
-  { name: "Projected", tint: "accent" },
+  { name: "State now, by dimension", tint: "faint" },
+  { name: `Change ×${MAGNIFIED}`, tint: "accent" },
 ];
 
 export function projectionPanel(subject, moved, signal) {
   const { user } = subject;
   const slider = el("input", { type: "range", min: 0, max: STOPS.length - 1, value: 0, ariaLabel: "Time ahead" });
   const [ahead, drift] = [el("strong"), el("span.note")];
-  const plot = chart("The user's vector now and projected, by dimension", signal, { kind: "div.chart.low" });
+  const plot = chart("The user's state now and its projected change, by dimension", signal, { kind: "div.chart.low" });
   const content = [el("p.row.apart", ahead, drift), slider, plot, legend(SERIES)];
   let present;
 
@@ -56,13 +57,13 @@ export function projectionPanel(subject, moved, signal) {
 
   function render(data) {
     if (!data) return empty("A user has a state from their first event on.");
-    const [now, then] = [data.present.dynamic, data.projected.dynamic];
-    const change = Math.hypot(...then.map((value, index) => value - now[index])) / (Math.hypot(...now) || 1);
+    const now = data.present.dynamic;
+    const changes = data.projected.dynamic.map((value, index) => value - now[index]);
+    const share = Math.hypot(...changes) / (Math.hypot(...now) || 1);
     ahead.textContent = slider.ariaValueText = data.seconds ? `In ${duration(data.seconds)}` : "Now";
-    drift.textContent = data.present.model
-      ? `The state moves by ${percent(change)}`
-      : "The state drifts once a model is trained";
-    plot.draw(() => bars([now, then]));
+    const effect = data.seconds ? `The state moves by ${percent(share)}` : "Slide to look ahead";
+    drift.textContent = data.present.model ? effect : "The state drifts once a model is trained";
+    plot.draw(() => bars([now, changes.map((change) => MAGNIFIED * change)]));
     return content;
   }
 
@@ -86,7 +87,7 @@ function bars(vectors) {
     name,
     type: "bar",
     y: vectors[index],
-    width: index ? 0.35 : 0.85,
+    width: index ? 0.5 : 0.85,
     marker: { color: colour(tint) },
   }));
   return {

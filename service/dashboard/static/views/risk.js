@@ -2,11 +2,11 @@
 
 import { get } from "../api.js";
 import { bar, el, empty, figure, link } from "../dom.js";
-import { percent, rounded, sentence } from "../format.js";
+import { duration, percent, sentence } from "../format.js";
 import { panel } from "../panel.js";
 
 const KINDS = {
-  churn: { name: "Churn", meaning: ({ churn_days }) => `The chance of no event for ${rounded(churn_days)} days` },
+  churn: { name: "Churn", meaning: ({ churn_days }) => `The chance of no event for ${duration(86_400 * churn_days)}` },
   state_change: { name: "State change", meaning: () => "The chance of what your labels mark, such as a ban" },
 };
 

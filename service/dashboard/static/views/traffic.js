@@ -87,12 +87,16 @@ function overTime(samples, lines) {
     fill: filled ? "tozeroy" : "none",
     fillcolor: `${colour(tint)}1a`,
   }));
-  const top = 1.2 * Math.max(0, ...traces.flatMap(({ y }) => y)) || 1;
+  const highest = Math.max(0, ...traces.flatMap(({ y }) => y));
   const xaxis = {
     type: "date",
     range: [new Date(1000 * start), new Date(1000 * end)],
     tickformat: "%H:%M:%S",
     nticks: 5,
   };
-  return { traces, layout: { xaxis, yaxis: { range: [0, top], nticks: 5, hoverformat: ".3~r" } } };
+  const yaxis = { range: [0, 1.2 * highest || 1], nticks: 5, hoverformat: ".3~r", visible: highest > 0 };
+  const annotations = highest
+    ? []
+    : [{ text: "Nothing lately", xref: "paper", yref: "paper", showarrow: false, font: { size: 14 } }];
+  return { traces, layout: { xaxis, yaxis, annotations } };
 }

@@ -42,7 +42,7 @@ function profile(user, signal) {
 function sender(send, signal) {
   const box = searchBox({
     kind: "item",
-    label: "Find one for this user to touch",
+    label: "Find an item",
     choose: () => button.focus(),
     signal,
   });
