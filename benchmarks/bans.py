@@ -1,7 +1,8 @@
 """Early warning on real logs: `python -m benchmarks.bans DATA_FOLDER`.
 
-Each log is cut 60/20/20 by time. The embeddings and a head's weights come from the first part. The second chooses the
-penalties and calibrates. The third is only scored. Intervals are 95%, from resampling users.
+Each log is cut 60/20/20 by time. The embeddings come from the first part, and the third is only scored. For bans, the
+head's weights come from the first part, and the second chooses the penalties and calibrates. For churn, training
+divides the first two parts as it would any log. Intervals are 95%, from resampling users.
 """
 
 import argparse

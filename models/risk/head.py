@@ -96,7 +96,8 @@ def _regress(
 
 
 def _sigmoid(logits: Doubles) -> Doubles:
-    return np.exp(-np.logaddexp(0, -logits.clip(-30, 30)))
+    chances: Doubles = 1 / (1 + np.exp(-logits.clip(-30, 30)))
+    return chances
 
 
 def _loss(logits: Doubles, outcomes: Mask, weights: Doubles) -> float:
