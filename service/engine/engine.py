@@ -145,7 +145,7 @@ class Engine:
         record = records.joined(parts) if parts else group[0]
         previous, position = await asyncio.to_thread(self.store.append, records.encode(record))
         if self.ready and previous == self.state.ledger.position:
-            change = await self._apply(position, record)
+            change, self.followed_at = await self._apply(position, record), time.monotonic()
         elif position not in (changes := await self._read(position.offset)):
             raise UnavailableError("the log was rewound, so this write may or may not be in it; retry with event ids")
         else:
@@ -161,9 +161,11 @@ class Engine:
     async def _follow(self) -> None:
         while not self.ready:
             await self._moved.wait()
-        await asyncio.to_thread(self.store.wait, self.offset, 0.5)
+        offset = self.offset
+        await asyncio.to_thread(self.store.wait, offset, 0.5)
         async with self._turn:
-            await self._read(0)
+            if self.offset == offset:  # otherwise a write of our own has ended the wait, and has read up to itself
+                await self._read(0)
 
     async def _read(self, until: int) -> dict[Position, Change]:
         """Apply the next page of the log, and more until offset `until` is reached."""
