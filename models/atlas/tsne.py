@@ -58,4 +58,5 @@ def _principal_components(vectors: Floats) -> Floats:
 
 def _fitted(points: Floats) -> Floats:
     points = points - (points.min(axis=0) + points.max(axis=0)) / 2
-    return points / np.float32(max(np.abs(points).max(), 1e-12))
+    points /= max(np.abs(points).max(), 1e-12)
+    return points
