@@ -57,6 +57,5 @@ def _principal_components(vectors: Floats) -> Floats:
 
 
 def _fitted(points: Floats) -> Floats:
-    points = points - (points.min(axis=0) + points.max(axis=0)) / 2
-    points /= max(np.abs(points).max(), 1e-12)
-    return points
+    centred: Floats = points - (points.min(axis=0) + points.max(axis=0)) / 2
+    return centred / np.float32(max(np.abs(centred).max(), 1e-12))
