@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from ...storage import limits, records
 from ...storage.records import Role
-from .context import Live
+from .context import Live, query_of_only
 from .fields import Attribute, EventType, Id, Name
 from .listing import Metadata, metadata_of
 from .nodes import Node
@@ -56,7 +56,7 @@ async def get_item(engine: Live, item: Annotated[Id, Query()]) -> Json:
     return Json({"item": item, **metadata_of(graph, Node(item=item).row(graph))})
 
 
-@router.delete("/v1/items", response_model=Written)
+@router.delete("/v1/items", response_model=Written, dependencies=query_of_only("item"))
 async def delete_item(engine: Live, item: Annotated[Id, Query()]) -> Json:
     """Remove an item and its metadata from every answer. Later events do not bring it back; an upsert does."""
     return Json({"offset": (await engine.write(records.DeleteItem(item))).offset})

@@ -1,9 +1,11 @@
 """What routes are given to work with."""
 
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import parse_qs
 
 from fastapi import Depends, Request
 
+from ...storage.errors import InputError
 from ..engine.engine import Engine
 
 
@@ -12,3 +14,20 @@ async def _engine(request: Request) -> Engine:
 
 
 Live = Annotated[Engine, Depends(_engine)]
+
+
+def query_of_only(*names: str) -> list[Any]:
+    """A route's dependencies, where FastAPI would otherwise ignore a part of the query string and report success."""
+
+    async def check(request: Request) -> None:
+        try:
+            given = parse_qs(request.scope["query_string"].decode(), keep_blank_values=True, errors="strict")
+        except UnicodeDecodeError:
+            raise InputError("query: must be percent-encoded UTF-8") from None
+        for name, values in given.items():
+            if name not in names:
+                raise InputError(f"{name[:64]}: this route does not take it in the query string")
+            if len(values) > 1:
+                raise InputError(f"{name}: give only one")
+
+    return [Depends(check)]

@@ -19,10 +19,10 @@ from ...storage import limits
 from ...storage.catalogue import SHOWN
 from ...storage.errors import InputError
 from ..engine.engine import Engine
-from .context import Live
+from .context import Live, query_of_only
 from .fields import Id
-from .listing import ListQuery, Scored, metadata_of
-from .questions import Filters, Options, PredictBody, PredictQuery
+from .listing import Scored, metadata_of
+from .questions import Filters, Options, PredictBody, PredictQuery, TrendingQuery
 from .replies import Json, ProblemsError, problems_in
 
 router = APIRouter(tags=["predictions"])
@@ -64,10 +64,6 @@ class BatchBody(Filters):
     users: Annotated[list[Id], Field(max_length=limits.RESULTS)]
 
 
-class TrendingQuery(Options, ListQuery):
-    pass
-
-
 @router.get("/v1/predict", response_model=Prediction)
 async def predict(engine: Live, asked: Annotated[PredictQuery, InQuery()]) -> Json:
     """What a user will touch next. An unknown user gets trending items."""
@@ -87,13 +83,13 @@ async def shortcut(engine: Engine, query: bytes, body: bytes) -> Json:
         raise ProblemsError(problems_in(error.errors())) from None
 
 
-@router.post("/v1/predict", response_model=Prediction)
+@router.post("/v1/predict", response_model=Prediction, dependencies=query_of_only())
 async def predict_with_filters(engine: Live, asked: PredictBody) -> Json:
     """The same, with richer filters, a list of candidates, or an anonymous history."""
     return await _answer(engine, asked)
 
 
-@router.post("/v1/predict/batch", response_model=Predictions)
+@router.post("/v1/predict/batch", response_model=Predictions, dependencies=query_of_only())
 async def predict_for_many(engine: Live, asked: BatchBody) -> Json:
     if len(asked.users) * (asked.k + asked.skip) > BATCH_RESULTS:
         raise InputError(f"users: their number times k + skip may be at most {BATCH_RESULTS:,}")
@@ -112,9 +108,7 @@ async def predict_for_many(engine: Live, asked: BatchBody) -> Json:
 async def trending(engine: Live, asked: Annotated[TrendingQuery, InQuery()]) -> Json:
     """The items with most events of a target type lately. An event's weight halves every 1,400 events."""
     await engine.reach(asked.min_offset)
-    graph = engine.state.graph
-    query = Filters(exclude=asked.exclude).query_for(graph, None)._replace(selection=asked.selection(graph))
-    items = items_for(engine.ranker, query, asked, _TRENDING)
+    items = items_for(engine.ranker, asked.query(engine.state), asked, _TRENDING)
     return Json({"items": items, "model": engine.state.model, "offset": engine.offset})
 
 

@@ -1,5 +1,6 @@
 """What a prediction can be asked with, and how that becomes a query on the graph's rows."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -28,6 +29,11 @@ class Options(Strict):
     explain: bool = False
     temperature: float = Field(0, ge=0, le=100, description="Above 0, sample by probability ^ (1 / temperature).")
     seed: Offset | None = None
+
+
+class TrendingQuery(Options, ListQuery):
+    def query(self, state: State) -> Query:
+        return _query(state.graph, self, None, self.selection(state.graph), False)
 
 
 class PredictQuery(Options, ListQuery):
@@ -117,5 +123,6 @@ def _edges(state: State, history: list[PastEvent], query: Query) -> Edges:
             rows.append((0, item, time, max(0, kind), event.value, -1))
     rows.reverse()
     rows.sort(key=lambda row: row[2])
-    columns = [np.array([row[index] for row in rows], column.dtype) for index, column in enumerate(graph.edges[:-1])]
+    stored: Sequence[Any] = graph.edges[:-1]
+    columns = [np.array([row[index] for row in rows], column.dtype) for index, column in enumerate(stored)]
     return Edges._make([*columns, np.zeros((len(rows), graph.feature_length), np.float32)])

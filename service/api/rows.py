@@ -23,7 +23,8 @@ def parse_json(body: bytes) -> Any:
 class RowReader(Generic[_Row]):
     def __init__(self, kind: type[_Row]) -> None:
         self._one = TypeAdapter(kind)
-        self._many = TypeAdapter(Annotated[list[kind], Field(max_length=limits.BATCH, fail_fast=True)])  # type: ignore[valid-type]
+        batch: Any = Annotated[list[kind], Field(max_length=limits.BATCH, fail_fast=True)]  # type: ignore[valid-type]
+        self._many: TypeAdapter[list[_Row]] = TypeAdapter(batch)
 
     @property
     def openapi(self) -> dict[str, Any]:

@@ -41,8 +41,8 @@ _Amount = Annotated[Annotated[float, Field(ge=-1e15, le=1e15)] | None, WrapValid
 
 
 class Product(BaseModel):
-    item: _MaybeId = Field(None, validation_alias=_ITEM_NAMES)
-    value: _Amount = Field(None, validation_alias=AliasChoices("value", "rating"))
+    item: _MaybeId = Field(default=None, validation_alias=_ITEM_NAMES)
+    value: _Amount = Field(default=None, validation_alias=AliasChoices("value", "rating"))
     price: _Amount = None
     quantity: _Amount = None
 

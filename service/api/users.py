@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from ...storage import records
 from ...storage.errors import ConflictError, InputError
 from ..engine.engine import Engine
-from .context import Live
+from .context import Live, query_of_only
 from .fields import Id, Strict
 from .replies import Json, Written
 
@@ -48,7 +48,7 @@ async def merge_visitor(engine: Live, asked: MergeBody) -> Json:
     return Json({"offset": await merge(engine, asked.visitor, asked.user)})
 
 
-@router.delete("/v1/users", response_model=Written)
+@router.delete("/v1/users", response_model=Written, dependencies=query_of_only("user"))
 async def erase_user(engine: Live, user: Annotated[Id, Query()]) -> Json:
     """The user leaves every answer at once, and the store's files at the next compaction."""
     state, at = engine.state, time.time()

@@ -168,6 +168,10 @@ def test_a_bad_question_gets_one_error_that_names_its_field(api, refusal, body, 
     assert len(reply.json()["errors"]) == 1
 
 
+def test_a_post_refuses_options_in_its_query_string(api, refusal):
+    assert refusal(api.http.post("/v1/predict?k=3", json={"user": "u"})).startswith("k: ")
+
+
 @pytest.mark.parametrize(
     ("url", "start"),
     [

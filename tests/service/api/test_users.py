@@ -47,6 +47,13 @@ def test_a_placeholder_is_never_merged(api, refusal, field, name):
     assert refusal(reply).startswith(f"{field}: ")
 
 
+@pytest.mark.parametrize(
+    ("query", "field"), [("user=a&user=b", "user"), ("user=a&dry_run=1", "dry_run"), ("user=j%F6rg", "query")]
+)
+def test_an_erasure_that_would_not_do_what_it_says_is_refused(api, refusal, query, field):
+    assert refusal(api.http.delete(f"/v1/users?{query}")).startswith(f"{field}: ")
+
+
 def test_an_erased_user_leaves_every_answer_at_once_and_every_file_by_itself(trained_store, refusal):
     user, visitor, digest = "customer-123", "cookie-of-123", digests(["customer-123"])
     old = {"user": user, "item": "alder-tent", "timestamp": START + 5}
