@@ -37,7 +37,7 @@ from . import (
     versions,
 )
 from .access import Access
-from .gateway import Gateway
+from .gateway import Gateway, Shortcut
 from .metrics import Metrics
 from .replies import Error, Json, ProblemsError, RefusalError, error_reply, problems_in
 
@@ -90,7 +90,10 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
     for routes in _ROUTES:
         api.include_router(routes.router)
     _declare_key(api)
-    shortcuts = {("POST", "/v1/events"): events.shortcut, ("GET", "/v1/predict"): predictions.shortcut}
+    shortcuts: dict[tuple[str, str], Shortcut] = {
+        ("POST", "/v1/events"): events.shortcut,
+        ("GET", "/v1/predict"): predictions.shortcut,
+    }
     gateway = Gateway(api, engine, access, api.state.metrics, shortcuts)
     if not settings.cors_origins:
         return gateway

@@ -116,14 +116,14 @@ def test_a_batcher_sends_when_a_batch_is_full_when_time_is_up_and_when_closed(cl
     with Batcher(client, interval=3_600) as batcher:
         for event in clicks("full", 10):
             batcher.track(**event)
-        eventually(lambda: stored(client, "full") == list(range(10)), 30)
+        eventually(lambda: stored(client, "full") == list(range(10)))
         batcher.track(user="closed", item=1)
     assert stored(client, "closed") == [1]
     with pytest.raises(RuntimeError):
         batcher.track(user="closed", item=2)
     with Batcher(client, interval=0.01) as batcher:
         batcher.track(user="timed", item=1)
-        eventually(lambda: stored(client, "timed") == [1], 30)
+        eventually(lambda: stored(client, "timed") == [1])
 
 
 def test_a_batcher_hands_back_what_it_could_not_store(client, faults):

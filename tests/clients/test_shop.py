@@ -46,7 +46,7 @@ def test_a_shop_from_its_catalogue_to_a_restored_backup(tmp_path, monkeypatch):
         )
 
         shop.erase_user("customer-123")
-        eventually(lambda: not (status := shop.status())["erasure_pending"] and not status["rebuilding"], 50)
+        eventually(lambda: not (status := shop.status())["erasure_pending"] and not status["rebuilding"])
         run("backup", tmp_path / "backup", store=server.store)
         before = shop.predict_many(["ada", "customer-2"], **wanted), shop.status()["events"]
 

@@ -81,7 +81,7 @@ def test_an_erased_user_leaves_every_answer_at_once_and_every_file_by_itself(tra
         server.call("DELETE", "/v1/users", user=user)
         is_gone()
         assert server.post("/v1/events", [old, untimed])["accepted"] == 0
-        eventually(lambda: compacted(server), 50)
+        eventually(lambda: compacted(server))
         assert files_with(trained_store, user.encode()) == files_with(trained_store, visitor.encode()) == []
         assert files_with(trained_store / "models", digest.tobytes()) == []
         assert user not in server.log
@@ -120,7 +120,7 @@ def test_nothing_expires_unasked_and_retention_drops_old_events_and_idle_users(s
     server.stop()
     server.settings["retention_days"] = 30
     server.start()
-    eventually(lambda: server.get("/v1/status")["events"] == 2, 50)
+    eventually(lambda: server.get("/v1/status")["events"] == 2)
     assert [server.get("/v1/status")[count] for count in ("users", "items")] == [1, 2]
     assert items_of(server, "loyal") == ["now", "now"]
     assert files_with(server.store, b"idle-") == []
