@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any, TypeVar
 
 from redis import Redis, RedisError
-from redis.exceptions import OutOfMemoryError
+from redis.exceptions import AuthenticationError, OutOfMemoryError
 
 from ..errors import ConflictError, InputError, NextedgeError, UnavailableError
 from .address import Address
@@ -18,6 +18,7 @@ from .topology import Primary, Topology
 _WRITE = files(__package__).joinpath("write.lua").read_bytes()
 _KEYS = "meta", "log", "payloads", "blobs", "chunks", "leases", "staged-log", "staged-payloads"
 _GROWING = {"append", "stage", "upload", "publish"}  # the others must work when memory is full, so as to free some
+_IN_DOUBT = ", so the write may or may not be stored"
 _SURVEY_SECONDS = 1.0
 _PAUSE_SECONDS = 0.05
 
@@ -34,9 +35,9 @@ class Link:
         self._lease_seconds = 2 * address.options.timeout
         self._leases: dict[str, str] = {}  # name: token
         self._writes, self._turn, self._closed = 0, threading.RLock(), threading.Event()
-        with self.failures():
-            self._primary: Primary | None = self.topology.primary()
-        if risk := self._primary.risk:
+        self._primary: Primary | None = None
+        self._insist(lambda primary: primary.client.ping())  # it may be starting along with us
+        if risk := self._insist(lambda primary: primary.risk):
             self.topology.close()
             raise InputError(f"store: {address} could lose acknowledged data: {risk}; or add ?durability=unchecked")
         for seconds, chore in (_SURVEY_SECONDS, self._survey), (self._lease_seconds / 5, self._renew):
@@ -68,23 +69,24 @@ class Link:
             keys = *self.keys.values(), self._receipt
             fences = " ".join(f"{name} {token}" for name, token in self._leases.items())
             header = operation, self._writes, fences, round(1_000 * self._lease_seconds)
-            outcome, *words = self._insist(b"#!lua%s\n%s" % (flags, _WRITE), len(keys), *keys, *header, *arguments)
+            script = b"#!lua%s\n%s" % (flags, _WRITE), len(keys), *keys, *header, *arguments
+            outcome, *words = self._insist(lambda primary: self._send(primary, script), _IN_DOUBT).split()
         if outcome == b"lost":
             raise UnavailableError(f"the {words[0].decode()} lease was lost, to a failover or to another process")
         if outcome == b"conflict":
             raise ConflictError(f"{self.address}: {b' '.join(words).decode()}")
         return words
 
-    def _insist(self, *script: Argument) -> list[bytes]:
-        """Send it until it is acknowledged, for `timeout` seconds from the first failure."""
+    def _insist(self, attempt: Callable[[Primary], _Result], remark: str = "") -> _Result:
+        """Try until it succeeds, for `timeout` seconds from the first failure."""
         deadline = None
         while True:
             try:
-                with self.failures(", so the write may or may not be stored"):
-                    return self._send(self.primary(), script).split()
+                with self.failures(remark):
+                    return attempt(self.primary())
             except UnavailableError as error:
                 deadline = deadline or time.monotonic() + self.address.options.timeout
-                if time.monotonic() >= deadline or isinstance(error.__cause__, OutOfMemoryError):
+                if time.monotonic() >= deadline or isinstance(error.__cause__, AuthenticationError | OutOfMemoryError):
                     raise
                 time.sleep(_PAUSE_SECONDS)
 

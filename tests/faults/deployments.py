@@ -21,7 +21,9 @@ class Trainer:
 
     def start(self):
         with self._log.open("a") as log:
+            starts = self.log.count("is following")
             self.process = subprocess.Popen([NEXTEDGE, "trainer"], env=self._environment, stdout=log, stderr=log)
+        eventually(lambda: self.process.poll() is not None or self.log.count("is following") > starts)
 
     @property
     def log(self):

@@ -20,6 +20,7 @@ def trial(kind, faults, folder, backup, seed, outage_seconds=30):
                     time.sleep(chance.uniform(0, 0.2))
                     getattr(catalogue, name)()
                 writers.audit()
+                assert deployment.trainer.process.poll() is None, "the trainer has stopped"
                 yield name, len(writers.acknowledged)
             _compare_with_replay(deployment.servers[0], writers)
             for process in deployment.trainer, *deployment.servers:

@@ -15,6 +15,7 @@ from streams import START, shop_events
 from nextedge.service.jobs.trainer import Lookout
 from nextedge.storage import records
 from nextedge.storage.locations import open_store
+from nextedge.storage.store import Entry, Position
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +78,18 @@ def test_an_erased_user_leaves_the_files_of_redis(shared):
     shared.second.call("DELETE", "/v1/users", user="private-person")
     eventually(lambda: not shared.second.get("/v1/status")["erasure_pending"])
     assert b"private-person" not in shared.redis.files()
+
+
+def test_retention_frees_the_memory_of_expired_events(shared):
+    def used():
+        return sum(shared.redis.client.memory_usage(f"{{old}}:{key}", samples=0) for key in ("log", "payloads"))
+
+    expired = records.encode(records.Events(["ada"], ["pen"], np.array([float(START)])))
+    with closing(open_store(url := f"{shared.url}?prefix=old")) as store:
+        store.load([[Entry(Position(offset, offset), expired) for offset in range(1, 5_001)]])
+    before = used()
+    run("compact", store=url, retention_days=1)
+    assert used() < before / 20
 
 
 def backlog_seen_by(lookout):

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, closing
 
 import pytest
@@ -90,7 +91,10 @@ def test_a_password_works_and_is_never_shown(start, connect):
     assert connect(f"redis://:p%40ss%2Fhunter2@{host}").append(b"a").position.offset == 1
     mistakes = [
         *(f"redis://{credentials}@{host}" for credentials in (":hunter2", ":p@ss/hunter2", "me:hunter2#", ":hunter2?")),
-        *(f"redis://:hunter2@{rest}" for rest in (f"127.0.0.1:{free_port()}", f"{host}/x", f"{host}?hunter2", "")),
+        *(
+            f"redis://:hunter2@{rest}"
+            for rest in (f"127.0.0.1:{free_port()}?timeout=0.1", f"{host}/x", f"{host}?hunter2", "")
+        ),
         f"redis://{host}?password=hunter2",
         f"redis:/:hunter2@{host}",
         f"reddis://:hunter2@{host}",
@@ -111,7 +115,7 @@ def test_tls_checks_the_certificate(start, connect, tmp_path):
     url = f"rediss://127.0.0.1:{port}?ssl_certfile={certificate}&ssl_keyfile={key}"
     assert connect(f"{url}&ssl_ca_certs={certificate}").append(b"a").position.offset == 1
     with pytest.raises(UnavailableError, match="certificate"):
-        connect(url)
+        connect(f"{url}&timeout=1")
 
 
 def test_a_write_whose_reply_is_lost_is_applied_once(start, connect, stack):
@@ -157,6 +161,15 @@ def test_a_restart_keeps_the_log_and_ends_leases(start, connect):
     assert payloads(store) == [b"a", b"b"]
 
 
+def test_opening_waits_for_a_redis_that_is_starting(start, connect):
+    server = start()
+    server.kill()
+    starting = threading.Timer(0.2, server.start)
+    starting.start()
+    assert connect(f"{server.url}?timeout=60").append(b"a").position.offset == 1
+    starting.join()
+
+
 def test_full_memory_refuses_appends_until_entries_are_removed(start, connect):
     server = start()
     store, used = connect(server.url), server.client.info("memory")["used_memory"]
@@ -182,7 +195,7 @@ def test_replicas_acknowledge_each_write_and_are_scrubbed(start, connect):
     store.scrub()
     assert b"secret" not in replica.files()
     with pytest.raises(UnavailableError, match="not the primary"):
-        connect(replica.url)
+        connect(f"{replica.url}?timeout=0.4")
     replica.process.send_signal(signal.SIGSTOP)
     with pytest.raises(UnavailableError, match="only 0 of 1 replicas"):
         connect(f"{primary.url}?timeout=0.4").append(b"b")
@@ -211,24 +224,32 @@ def test_a_failover_is_followed_and_a_rewind_is_noticed(start, connect):
         store.read(*lost)
 
 
-def test_a_cluster_is_followed_when_the_slot_moves(start, connect):
+def test_a_cluster_is_followed_when_the_slot_moves_and_when_a_replica_takes_over(start, connect):
     bus = free_port()
-    first, second = (start(cluster_enabled="yes", cluster_port=port) for port in (bus, free_port()))
+    settings = {"cluster_enabled": "yes", "cluster_require_full_coverage": "no"}
+    first, second = (start(cluster_port=port, **settings) for port in (bus, free_port()))
     slot = key_slot(b"nextedge")
 
     def cluster(node, *words):
         return node.client.execute_command("CLUSTER", *words)
 
-    cluster(first, "ADDSLOTSRANGE", 0, 16_383)
+    cluster(first, "ADDSLOTS", slot)
     cluster(second, "MEET", "127.0.0.1", first.port, bus)
-    eventually(lambda: all(b"state:ok" in cluster(node, "INFO") for node in (first, second)))
+    eventually(lambda: all(cluster(node, "SLOTS") and b"state:ok" in cluster(node, "INFO") for node in (first, second)))
     eventually(lambda: b"handshake" not in cluster(first, "NODES") and b"nodes:2" in cluster(first, "INFO"))
     store = connect(second.url)
     store.append(b"a"), store.put("blob", b"content")
     cluster(second, "SETSLOT", slot, "IMPORTING", cluster(first, "MYID"))
     cluster(first, "SETSLOT", slot, "MIGRATING", cluster(second, "MYID"))
     first.client.migrate("127.0.0.1", second.port, cluster(first, "GETKEYSINSLOT", slot, 100), 0, 30_000)
-    for node in second, first:
-        cluster(node, "SETSLOT", slot, "NODE", cluster(second, "MYID"))
+    cluster(second, "SETSLOT", slot, "NODE", cluster(second, "MYID"))
     store.append(b"b")
-    assert (payloads(store), store.get("blob"), first.client.dbsize()) == ([b"a", b"b"], b"content", 0)
+    assert (payloads(store), store.get("blob")) == ([b"a", b"b"], b"content")
+
+    eventually(lambda: second.has_replica(first))  # as a node does when it has lost its last slot
+    store = connect(f"{first.url}?replicas=1")
+    store.append(b"c")
+    second.kill()
+    cluster(first, "FAILOVER", "TAKEOVER")
+    eventually(lambda: b"state:ok" in cluster(first, "INFO"))
+    assert payloads(store) == [b"a", b"b", b"c"]
