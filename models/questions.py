@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..storage.arrays import Ints
+from ..storage.arrays import Ints, Longs
 from ..storage.graph import TARGET, Graph
 from .ranking.ranker import Query
 from .state import State
@@ -25,7 +25,7 @@ def targets_in(graph: Graph, start: int, stop: int, most: int, seed: int = 0) ->
     return edges.astype(np.int32)
 
 
-def previous_edges(users: Ints) -> Ints:
+def previous_edges(users: Ints | Longs) -> Ints:
     """For each edge, the one before it with the same entry of `users`, or -1."""
     order = np.argsort(users, kind="stable")
     same = users[order[1:]] == users[order[:-1]]

@@ -1,7 +1,7 @@
 """The temporal graph: users, items, and the edges between them in columns."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,14 @@ class Edges(NamedTuple):
     value: Floats  # NaN where there is none
     label: NDArray[np.int8]  # -1 where there is none
     features: Floats  # [rows, length]
+
+    def take(self, rows: Any) -> "Edges":
+        columns: tuple[NDArray[Any], ...] = self
+        return Edges._make(column[rows] for column in columns)
+
+    def followed_by(self, more: "Edges") -> "Edges":
+        columns: list[Any] = list(zip(self, more, strict=True))
+        return Edges._make(map(np.concatenate, columns))
 
 
 class Label(NamedTuple):
@@ -166,7 +174,7 @@ class Graph:
         order = np.argsort(self.edges.time[: self.size], kind="stable")
         order = order[owners[self.edges.user[order]] >= 0] if self.gone else order
         surplus = max(0, len(order) - max_edges) if max_edges else 0
-        edges = Edges._make(column[order[surplus:]] for column in self.edges)
+        edges = self.edges.take(order[surplus:])
         edges.user[:] = owners[edges.user]
 
         listings = self.catalogue.listings

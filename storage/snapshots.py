@@ -50,8 +50,8 @@ def load(path: Path, kind: type[_Tree]) -> _Tree:
 
     def read_array(_: type, parts: list[Any]) -> NDArray[Any]:
         fields, shape, start = parts
-        dtype = descr_to_dtype(fields if isinstance(fields, str) else [tuple(field) for field in fields])
-        return np.ndarray(shape, dtype, content, start)
+        described: Any = fields if isinstance(fields, str) else [tuple(field) for field in fields]
+        return np.ndarray(shape, descr_to_dtype(described), content, start)
 
     try:
         with path.open("rb") as file:

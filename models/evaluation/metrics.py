@@ -26,7 +26,7 @@ def recall(ranks: Ranks, k: int) -> Doubles:
 
 
 def ndcg(ranks: Ranks, k: int) -> Doubles:
-    return recall(ranks, k) / np.log2(np.maximum(ranks, 1) + 1.0)  # type: ignore[no-any-return]
+    return recall(ranks, k) / np.log2(np.maximum(ranks, 1) + 1.0)
 
 
 def interval(values: Doubles, users: Ints) -> tuple[float, float]:

@@ -93,7 +93,7 @@ def _answer(
 
 
 def _splits(graph: Graph, edges: Ints) -> dict[str, Mask]:
-    users, items, times = (column[: graph.size] for column in graph.edges[:3])
+    users, items, times, *_ = graph.edges.take(slice(graph.size))
     previous = previous_edges(users)[edges]
     repeat = previous_edges(users.astype(np.int64) << 32 | items)[edges] >= 0
     return {

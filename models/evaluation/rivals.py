@@ -53,6 +53,11 @@ def _score(desk: Desk, counts: Counts, embeddings: Embeddings, scores: Doubles) 
         if evidence["past"]:
             for rival in range(len(scores)):
                 scores[rival, item] -= penalty
+    if desk.summary[0]["past"]:  # JODIE's odds of staying are against all other items together
+        last, others = desk.past[1]["item"], 1e-300
+        for item in range(scores.shape[1]):
+            others += np.exp(scores[_JODIE, item]) if item != last else 0.0
+        scores[_JODIE, last] = np.log(others) + desk.summary[0]["stay"] - penalty
 
 
 @kernel

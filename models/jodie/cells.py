@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Bytes, Floats, Ints
+from ...storage.arrays import Bytes, Floats, Ints, aligned
 from ...storage.graph import Edges
 from ...storage.kernels import inlined, kernel
 from ..simd import WIDTH, Lanes, load, product, splat, store, tanh, total
@@ -25,6 +25,7 @@ class Weights(NamedTuple):
     drift: Floats  # [1, 64]: the w of the projection u·(1 + wΔ)
     predictor: Floats  # [257, 64]: projected user, last item's dynamic and static vectors, user's static vector, bias
     gain: Floats  # [1, 64]: an item's key is static + gain·dynamic
+    stay: Floats  # [5, 64]: from the predictor's inputs, the log-odds of the last item again; the bias is [4, 0]
 
 
 def context_length(features: int) -> int:
@@ -38,20 +39,20 @@ def initial_weights(features: int = 0) -> Weights:
     cells = np.vstack([np.kron(mixing, np.eye(WIDTH)), np.zeros((length, 2 * WIDTH))])
     predictor = np.vstack([np.kron([[3.0], [0.0], [1.5], [0.5]], np.eye(WIDTH)), np.zeros((1, WIDTH))])
     scaling = np.repeat([[-1e30], [1e30], [0.0], [1.0]], length, axis=1)
-    parts = cells, scaling, np.zeros((1, WIDTH)), predictor, np.full((1, WIDTH), 0.5)
-    return Weights._make(part.astype(np.float32) for part in parts)
+    parts = cells, scaling, np.zeros((1, WIDTH)), predictor, np.full((1, WIDTH), 0.5), np.zeros((5, WIDTH))
+    return Weights._make(aligned(part.astype(np.float32)) for part in parts)
 
 
 @inlined
 def log_gap(time: float, before: float) -> float:
     """A late event's gap is zero, never negative."""
-    return np.log(np.float32(1.0 + max(0.0, time - before)))  # type: ignore[no-any-return]
+    return np.log(np.float32(1.0 + max(0.0, time - before)))
 
 
 @inlined
 def scaled(scaling: Floats, column: int, number: float) -> float:
     clipped = min(max(np.float32(number), scaling[LOW, column]), scaling[HIGH, column])
-    return (clipped - scaling[CENTRE, column]) * scaling[SCALE, column]  # type: ignore[no-any-return]
+    return (clipped - scaling[CENTRE, column]) * scaling[SCALE, column]
 
 
 @inlined

@@ -107,7 +107,7 @@ class Dynamics:
     def projected(self, weights: Weights, user: int, at: float) -> Floats:
         state = self.vectors.users[user : user + 1].copy()
         _project(weights, state, self.vectors.user_times[user], at)
-        return state[0]  # type: ignore[no-any-return]
+        return state[0]
 
 
 @kernel

@@ -30,7 +30,7 @@ class Stream:
         self.contexts = np.zeros((count, context_length), np.float32)
         self.places = np.zeros(count + 1, np.int32)
         self._by_item = np.argsort(edges.item, kind="stable").astype(np.int32)
-        self._starts = np.searchsorted(edges.item[self._by_item], np.arange(len(items) + 1))
+        self._starts = np.searchsorted(edges.item[self._by_item], np.arange(len(items) + 1)).astype(np.int32)
 
     def describe(self, scaling: Floats) -> None:
         _describe(scaling, self._type_slots, self.edges, self.user_rows, self.item_rows, self.contexts)

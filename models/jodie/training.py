@@ -1,20 +1,20 @@
-"""Fitting JODIE with a sampled softmax over the next item.
+"""Fitting JODIE: whether the user stays on their last item, and if not, a sampled softmax over the next one.
 
 A batch is a few lanes of consecutive events from anywhere in the window, unrolled together with their users'
 preceding events. A lane's negatives are drawn by popularity as of its start, and all its keys use the dynamic
 vectors from then, so that no key has seen the answer. The score learned is therefore the log of the odds over
-popularity, and the ranker adds log popularity back: that is the logQ correction.
+popularity, and whoever ranks by it adds log popularity back: that is the logQ correction.
 """
 
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.nn import functional
 
-from ...storage.arrays import Bytes, Floats, Ints
+from ...storage.arrays import Bytes, Floats, Ints, aligned
 from ...storage.graph import TARGET, Edges
 from ..progress import Progress, silent
 from ..signals.popularity import SLOW
@@ -22,10 +22,14 @@ from ..simd import WIDTH
 from .cells import SCALE, USER_GAP, Steps, Weights
 from .recurrence import Recurrence, Stream
 
-T = lambda name, default: float(os.environ.get(name, default))
-LANES, LANE = int(T("LANES", 32)), int(T("LANE", 32))
-NEGATIVES = int(T("NEG", 128))
-UNROLLED = int(T("UNROLL", 8))  # of each user's preceding events
+LANES, LANE, NEGATIVES = 32, 32, 128
+UNROLLED = 6  # of the user's events before each lane
+_REPEAT_WORTH = 0.3  # counting already predicts repeats well, so first-time pairs weigh more
+_DROPOUT = 0.2
+# CTDNE has seen these very events, and a new user has no static vector: both argue for leaning on it little.
+_STATIC_USER_SHARE = 0.1
+_RATE, _STAY_RATE, _TUNING_RATE = 0.003, 0.03, 0.05
+_DECAY = 0.08  # of the items' vectors in one pass over the window
 _CONTEXT_SCALE = 0.1  # about the size of an entry of a unit vector
 
 
@@ -33,7 +37,7 @@ class Batch(NamedTuple):
     """Items are rows of `items`, the distinct items that the batch touches."""
 
     events: Ints  # [LANES * LANE], whose items are to be predicted
-    weights: Floats  # of each event's loss
+    worth: Floats  # of each in the softmax's loss
     steps: Steps
     items: Ints
     lasts: Ints  # each event's user's last item
@@ -42,52 +46,60 @@ class Batch(NamedTuple):
 
 
 class Trainer:
-    """Holds the parameters. `tuned` has a row for each item, and a last one of zeros for no item."""
+    """`recur` is `Recurrence.apply`, or another way to the same states and gradients."""
 
     def __init__(self, edges: Edges, roles: Bytes, type_slots: Bytes, weights: Weights, seed: int) -> None:
         self.stream = Stream(edges, roles, type_slots, weights.scaling.shape[1])
-        self.scaling = weights.scaling if (weights.scaling[SCALE] != 1).any() else _fit_scaling(self.stream, weights)
-        self.stream.describe(self.scaling)
-        self.dense = [torch.tensor(part, requires_grad=True) for part in (weights.cells, *weights[2:])]
-        self._random, self._generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+        self.recur: Callable[..., Any] = Recurrence.apply
+        untrained = (weights.scaling[SCALE] == 1).all()
+        self._scaling = _fit_scaling(self.stream, weights) if untrained else weights.scaling
+        self.stream.describe(self._scaling)
+        self._dense = [torch.from_numpy(aligned(part)).requires_grad_() for part in (weights.cells, *weights[2:])]
+        self._random = np.random.default_rng(seed)
+        self._noise = (self._random.random(1 << 22, np.float32) >= _DROPOUT) * np.float32(1 / (1 - _DROPOUT))
         self._targets = np.flatnonzero(roles[edges.type] == TARGET).astype(np.int32)
-        _, firsts = np.unique(edges.user.astype(np.int64) << 32 | edges.item, return_index=True)
-        self._worth = np.full(len(edges.user), T("REPEAT", 0.3), np.float32)
-        self._worth[firsts] = 1.0
+        self._worth = np.full(len(edges.user), _REPEAT_WORTH, np.float32)
+        self._worth[np.unique(edges.user.astype(np.int64) << 32 | edges.item, return_index=True)[1]] = 1.0
+        self._worth[edges.item == self.stream.last_items] = 0.0
 
     def weights(self) -> Weights:
-        cells, *rest = (part.detach().numpy().copy() for part in self.dense)
-        return Weights(cells, self.scaling, *rest)
+        cells, *rest = (aligned(part.detach().numpy()) for part in self._dense)
+        return Weights(cells, self._scaling, *rest)
 
-    def fit(self, tuned: Floats, users: Floats, events: int, rate: float, progress: Progress = silent) -> None:
-        """Train on about `events` events, moving `tuned` in place. `users` holds the users' static vectors."""
-        table, squares = torch.from_numpy(tuned), torch.full((len(tuned), 1), T("ACC", 1e-5))
-        optimiser = torch.optim.AdamW(self.dense, weight_decay=0.0, fused=True)
+    def fit(self, tuned: Floats, users: Floats, events: int, pace: float, progress: Progress = silent) -> None:
+        """Train on about `events` events, given the users' static vectors.
+
+        The items' vectors `tuned` move in place. Their last row stands for no item, and stays zero.
+        """
+        table, squares = torch.from_numpy(tuned), torch.full((len(tuned), 1), 1e-5)
+        optimiser = torch.optim.Adam([{"params": self._dense[:-1]}, {"params": self._dense[-1:]}], fused=True)
         everything = self.stream.steps(np.arange(len(self._worth), dtype=np.int32), self.stream.edges.item)
         batches, each_pass = max(1, events // (LANES * LANE)), max(8, len(self._worth) // (LANES * LANE))
         for number in range(batches):
+            now = pace * min(1.0, 2 * (1 - number / batches), (number + 1) / 10)
             if number % each_pass == 0:
-                self.stream.unroll(self.dense[0], table, everything)
-            pace = rate * min(1.0, 2 * (1 - number / batches), (number + 1) / 10)
-            batch = self.draw(len(tuned) - 1)
+                table *= 1 - _DECAY * now
+                self.stream.unroll(self._dense[0], table, everything)
+            batch = self._draw(len(tuned) - 1)
             rows = torch.from_numpy(batch.items).long()
             statics = table.index_select(0, rows).requires_grad_()
             optimiser.zero_grad()
-            self.loss(batch, statics, users, Recurrence.apply).backward()
-            optimiser.param_groups[0]["lr"] = T("LR", 3e-3) * pace
+            self._loss(batch, statics, users).backward()
+            gradient = statics.grad
+            assert gradient is not None
+            optimiser.param_groups[0]["lr"], optimiser.param_groups[1]["lr"] = _RATE * now, _STAY_RATE * now
             optimiser.step()
-            with torch.no_grad():  # Adagrad, with one accumulator a row
-                assert statics.grad is not None
-                summed = squares.index_select(0, rows) + statics.grad.square().mean(1, keepdim=True)
-                squares.index_copy_(0, rows, summed)
-                table.index_copy_(0, rows, statics.addcdiv_(statics.grad, summed.sqrt(), value=-T("ELR", 0.05) * pace))
-                table[-1] = 0
+            # Adagrad with one accumulator a row, on only the rows in the batch.
+            summed = squares.index_select(0, rows) + gradient.square().mean(1, keepdim=True)
+            squares.index_copy_(0, rows, summed)
+            table.index_copy_(0, rows, statics.detach().addcdiv(gradient, summed.sqrt(), value=-_TUNING_RATE * now))
+            table[-1] = 0
             progress("JODIE", (number + 1) / batches)
 
-    def draw(self, no_item: int) -> Batch:
+    def _draw(self, no_item: int) -> Batch:
         stream, random, count = self.stream, self._random, len(self._targets)
         # Later lanes are drawn more often, since they are more like what will be served.
-        starts = (count * random.random(LANES) ** T("LATE", 0.8)).astype(np.int64).clip(1, max(1, count - LANE))
+        starts = (count * random.random(LANES) ** 0.8).astype(np.int64).clip(1, max(1, count - LANE))
         lanes = self._targets[(starts[:, None] + np.arange(LANE)).clip(max=count - 1)]
         ages = -SLOW * np.log1p(random.random((LANES, NEGATIVES)) * np.expm1(-starts[:, None] / SLOW))
         drawn = self._targets[(starts[:, None] - 1 - ages.astype(np.int64)).clip(0)]
@@ -97,49 +109,54 @@ class Trainer:
         rows = [stream.user_rows[events]]
         for _ in range(UNROLLED - 1):
             rows.append(stream.user_rows[rows[-1][rows[-1] > 0] - 1])
-        unrolled = np.unique(np.concatenate([[0], *rows, stream.last_rows[events]]))[1:].astype(np.int32) - 1
+        ordered = np.sort(np.concatenate([*rows, stream.last_rows[events]]))
+        unrolled = ordered[np.diff(ordered, prepend=0) > 0] - 1
         lasts = np.where(stream.last_items[events] < 0, no_item, stream.last_items[events])
-        items, local = np.unique(
-            np.concatenate([keys.ravel(), lasts, stream.edges.item[unrolled]]), return_inverse=True
-        )
+        touched = np.concatenate([keys.ravel(), lasts, stream.edges.item[unrolled]])
+        items, local = np.unique(touched, return_inverse=True)
         at_keys, at_lasts, at_steps = np.split(local.astype(np.int32), [keys.size, keys.size + len(lasts)])
         # An item with no past is never a negative, so as an answer it would teach that being new is a sure win.
-        weights = self._worth[events] * (key_rows[:, :LANE].ravel() > 0)
-        steps = stream.steps(unrolled, at_steps)
-        return Batch(events, weights, steps, items, at_lasts, at_keys.reshape(keys.shape), key_rows)
+        worth = self._worth[events] * (key_rows[:, :LANE].ravel() > 0)
+        worth /= max(1.0, worth.sum())
+        return Batch(events, worth, stream.steps(unrolled, at_steps), items, at_lasts, at_keys.reshape(keys.shape), key_rows)
 
-    def loss(self, batch: Batch, statics: torch.Tensor, users: Floats, recur: Callable[..., Any]) -> torch.Tensor:
-        stream, events, (cells, drift, predictor, gain) = self.stream, batch.events, self.dense
+    def _loss(self, batch: Batch, statics: torch.Tensor, users: Floats) -> torch.Tensor:
+        stream, events, (cells, drift, predictor, gain, stay) = self.stream, batch.events, self._dense
         rows = stream.user_rows[events], stream.last_rows[events]
-        user, last_dynamic = recur(
-            cells, statics * self._kept(statics.shape, T("DROPIN", 0.2)), stream, batch.steps, rows
-        )
+        user, last_dynamic = self.recur(cells, self._dropped(statics), stream, batch.steps, rows)
         projected = user * (1 + drift * torch.from_numpy(stream.contexts[events, USER_GAP, None]))
+        static = users[stream.edges.user[events]] * (self._random.random((len(events), 1)) < _STATIC_USER_SHARE)
         last_tuned = statics.index_select(0, torch.from_numpy(batch.lasts))
-        # CTDNE has seen these very events, and a new user has no static vector: both argue for leaning on it little.
-        static = torch.from_numpy(
-            users[stream.edges.user[events]] * (self._random.random((len(events), 1)) < T("SU", 0.1))
-        )
-        inputs = torch.cat([projected, last_dynamic, last_tuned, static], 1)
-        inputs = inputs * self._kept(inputs.shape, T("DROP", 0.2))
+        inputs = self._dropped(torch.cat([projected, last_dynamic, last_tuned, torch.from_numpy(static)], 1))
         predicted = torch.addmm(predictor[-1], inputs, predictor[:-1]).view(LANES, LANE, WIDTH)
 
-        keys = statics.index_select(0, torch.from_numpy(batch.keys.ravel())).view(LANES, -1, WIDTH)
-        keys = torch.addcmul(keys, gain, torch.from_numpy(stream.items.take(batch.key_rows, 0)))
-        answers, negatives = keys.split([LANE, NEGATIVES], 1)
-        right = (predicted * answers).sum(2)
-        losses = functional.softplus(torch.logsumexp(predicted @ negatives.mT, 2) - right)
-        return losses.ravel() @ torch.from_numpy(batch.weights / max(1.0, float(batch.weights.sum())))
+        def keys(columns: slice) -> torch.Tensor:
+            tuned = statics.index_select(0, torch.from_numpy(batch.keys[:, columns].ravel())).view(LANES, -1, WIDTH)
+            return torch.addcmul(tuned, gain, torch.from_numpy(stream.items.take(batch.key_rows[:, columns], 0)))
 
-    def _kept(self, shape: tuple[int, ...], dropped: float) -> torch.Tensor:
-        """A dropout mask. Random bytes are far cheaper than torch's own draws."""
-        draws = self._random.integers(0, 2**63, int(np.prod(shape)) // 8).view(np.uint8).reshape(shape) & 127
-        return torch.from_numpy((draws >= 128 * dropped) * np.float32(1 / (1 - dropped)))
+        lasts = batch.lasts.reshape(LANES, LANE, 1)
+        barred = -1e4 * _ones_where(batch.keys[:, None, LANE:] == lasts)
+        wrong = torch.baddbmm(barred, predicted, keys(slice(LANE, None)).mT).logsumexp(2)
+        right = (predicted * keys(slice(LANE))).sum(2)
+        choosing = functional.softplus(wrong - right).ravel() @ torch.from_numpy(batch.worth)
+        # Detached, since on a log of mostly repeats this easy question would crowd out the hard one.
+        odds = torch.addmv(stay[-1, 0], inputs.detach(), stay[:-1].ravel())
+        stayed = _ones_where(batch.keys[:, :LANE, None] == lasts).ravel()
+        return choosing + functional.binary_cross_entropy_with_logits(odds, stayed)
+
+    def _dropped(self, values: torch.Tensor) -> torch.Tensor:
+        """Dropout, with a mask cut from one long one: drawing a new one would cost as much as the step."""
+        start = self._random.integers(len(self._noise) - values.numel())
+        return values * torch.from_numpy(self._noise[start : start + values.numel()]).view_as(values)
+
+
+def _ones_where(mask: NDArray[np.bool_]) -> torch.Tensor:
+    return torch.from_numpy(mask.astype(np.float32))
 
 
 def _fit_scaling(stream: Stream, weights: Weights) -> Floats:
-    """Standardise the gaps, the value and the features, and keep the bias and the types as they are."""
+    """Standardise the gaps, the value and the features. One that never varies is switched off."""
     stream.describe(weights.scaling)
     sample = stream.contexts[:: max(1, len(stream.contexts) // 100_000)].astype(np.float64)
-    scale = _CONTEXT_SCALE / np.where(sample.std(0) > 0, sample.std(0), np.inf)
+    scale = _CONTEXT_SCALE / np.where(sample.std(0) > 1e-12, sample.std(0), np.inf)
     return np.array([sample.min(0), sample.max(0), sample.mean(0), scale], np.float32)

@@ -47,7 +47,9 @@ def aim(desk: Desk, weights: Weights, embeddings: Embeddings, states: Floats, st
     store(probes, HABIT_TUNED, 0, habit * splat(1 / habits))
     store(probes, RECENT_CTDNE, 0, recent * splat(1 / recents))
     predicted = load(weights.predictor, 4 * WIDTH, 0)
+    summary["stay"] = weights.stay[4, 0]
     for row in range(4):
+        summary["stay"] += total(load(probes, row, 0) * load(weights.stay, row, 0))
         predicted = predicted + product(probes, row, weights.predictor, row * WIDTH, 0)
     store(probes, PREDICTED, 0, predicted)
     store(probes, GAINED, 0, predicted * load(weights.gain, 0, 0))
@@ -55,9 +57,9 @@ def aim(desk: Desk, weights: Weights, embeddings: Embeddings, states: Floats, st
 
 @inlined
 def jodie_score(probes: Floats, vectors: Vectors, item: int) -> float:
-    """The log of how much likelier JODIE finds this item than its popularity alone would, up to a constant."""
+    """If the user moves on: the log of how much likelier this item is than its popularity says, up to a constant."""
     static, dynamic = load(vectors.statics, item, 0), load(vectors.items, item, 0)
-    return total(load(probes, PREDICTED, 0) * static + load(probes, GAINED, 0) * dynamic)  # type: ignore[no-any-return]
+    return total(load(probes, PREDICTED, 0) * static + load(probes, GAINED, 0) * dynamic)
 
 
 @kernel
@@ -71,6 +73,7 @@ def compare(desk: Desk, embeddings: Embeddings) -> None:
         score = jodie_score(probes, vectors, item)
         features[Column.JODIE, slot] = score
         features[Column.JODIE_GAP, slot] = score + features[Column.ITEM_SLOW, slot] - summary["best"]
+        features[Column.JODIE_STAY, slot] = summary["stay"] * (desk.evidence[item]["past"] == 1)
         features[Column.JODIE_USER, slot] = total(dynamic * load(probes, PROJECTED, 0))
         features[Column.JODIE_LAST, slot] = total(dynamic * load(probes, LAST_DYNAMIC, 0))
         features[Column.TUNED_LAST, slot] = total(tuned * load(probes, LAST_TUNED, 0))

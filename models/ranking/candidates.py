@@ -46,7 +46,7 @@ def rule_out(desk: Desk, items: Ints) -> None:
 def _open(desk: Desk, rules: Rules, item: int) -> bool:
     if rules.filtered and not (item < len(rules.passing) and rules.passing[item]):
         return False
-    return (desk.evidence[item]["taken"] == 0) & (rules.listings[item]["status"] == SHOWN)  # type: ignore[no-any-return]
+    return (desk.evidence[item]["taken"] == 0) & (rules.listings[item]["status"] == SHOWN)
 
 
 @inlined
@@ -75,7 +75,7 @@ def _take(desk: Desk, rules: Rules, table: Longs, offered: int, room: int, sourc
         best = max(best, desk.merits[index])
     desk.buckets[:] = 0
     for index in range(offered):
-        desk.merits[index] = bucket = min(np.int32(min(best - desk.merits[index], 1e3) * _PER_NAT), BUCKETS - 1)
+        desk.merits[index] = bucket = int(min((best - desk.merits[index]) * _PER_NAT, BUCKETS - 1))
         desk.buckets[bucket] += 1
     cut = 0
     while cut < BUCKETS - 1 and desk.buckets[cut] < room:
@@ -144,7 +144,7 @@ def _trend(desk: Desk, counts: Counts, item: int) -> float:
     node, ticks = counts.items[item], counts.totals[0]["ticks"]
     level = max(log_count(node["medium"], ticks, MEDIUM), log_count(node["fast"], ticks, FAST) + 2.0)
     level = max(level, log_count(node["slow"], ticks, SLOW) - 2.5)
-    return level - (6.0 * (1 - desk.summary[0]["seen_odds"]) if desk.evidence[item]["past"] else 0.0)  # type: ignore[no-any-return]
+    return level - (6.0 * (1 - desk.summary[0]["seen_odds"]) if desk.evidence[item]["past"] else 0.0)
 
 
 @kernel

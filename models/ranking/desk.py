@@ -23,14 +23,14 @@ EVIDENCE = np.dtype([(name, "f4") for name in _LINKED] + [("past", "i2"), ("touc
 
 PAST = np.dtype(
     [("last_time", "f8"), ("first_time", "f8")]
-    + [(name, "f4") for name in ("count", "visits", "recent", "habit", "follows", "nearby", "value")]
+    + [(name, "f4") for name in ("count", "visits", "recent", "habit", "follows", "nearby", "hour", "day", "value")]
     + [(name, "i4") for name in ("item", "position", "type", "visit")]
 )
 """An item of the user's history. Rows run from the most recent item back, after row 0, which stands for unseen."""
 
 SUMMARY = np.dtype(
     [("at", "f8"), ("last_time", "f8")]
-    + [(name, "f4") for name in ("repeats", "seen_odds", "popularity", "best")]
+    + [(name, "f4") for name in ("repeats", "seen_odds", "popularity", "best", "stay", "gap", "stays", "forward", "backward")]
     + [(name, "i4") for name in ("user", "count", "events", "past", "visit", "basket", "run", "touched", "candidates")]
 )
 

@@ -37,6 +37,7 @@ def gather(desk: Desk, counts: Counts, listings: Rows, history: History) -> None
     _recall(desk, history)
     _find_routines(desk)
     _summarise(desk, counts, listings)
+    _find_manner(desk, counts)
     _follow_links(desk, counts)
 
 
@@ -53,7 +54,7 @@ def _recall(desk: Desk, history: History) -> None:
     edges, summary = history.edges, desk.summary[0]
     position = rows = visit = touched = 0
     recent, habit, later = 1 - _RECENT, 1 - _HABIT, history.at
-    summary["visit"] = summary["basket"] = summary["run"] = summary["last_time"] = 0
+    summary["visit"] = summary["basket"] = summary["run"] = summary["last_time"] = summary["gap"] = 0
     for index in range(len(history.numbers) - 1, max(len(history.numbers) - limits.HISTORY, 0) - 1, -1):
         edge = history.numbers[index]
         item, time = edges.item[edge], edges.time[edge]
@@ -66,11 +67,17 @@ def _recall(desk: Desk, history: History) -> None:
             evidence["past"] = rows = rows + 1
             past = desk.past[rows]
             past["item"], past["position"], past["last_time"], past["visit"] = item, position, time, -1
-            past["count"] = past["visits"] = past["recent"] = past["habit"] = past["follows"] = past["nearby"] = 0
+            past["count"] = past["visits"] = past["recent"] = past["habit"] = 0
+            past["follows"] = past["nearby"] = past["hour"] = past["day"] = 0
             past["type"] = history.type_slots[edges.type[edge]]
             past["value"] = 0.0 if np.isnan(edges.value[edge]) else np.arcsinh(edges.value[edge])
         past = desk.past[evidence["past"]]
+        age = np.float32(max(0.0, history.at - time))
         past["count"] += 1
+        past["hour"] += np.float32(0.1) / (np.float32(1) + age / np.float32(1_800)) ** 2
+        past["day"] += np.float32(0.1) / (np.float32(1) + age / np.float32(86_400)) ** 2
+        if position == 1:
+            summary["gap"] = later - time
         past["recent"] += recent
         past["habit"] += habit
         past["visits"] += past["visit"] != visit
@@ -126,7 +133,22 @@ def _summarise(desk: Desk, counts: Counts, listings: Rows) -> None:
 @inlined
 def link_scale(counts: Counts, item: int) -> float:
     """Turns the weights of an item's links into shares of its events, shrunk where it has had few."""
-    return 1.0 / (counts.items[item]["weight"] + 2 * link_weight(counts.totals[0]["ticks"]))  # type: ignore[no-any-return]
+    return 1.0 / (counts.items[item]["weight"] + 2 * link_weight(counts.totals[0]["ticks"]))
+
+
+@inlined
+def _find_manner(desk: Desk, counts: Counts) -> None:
+    """How the user has been moving: staying on one item, going the way that others go, or going against it."""
+    summary, stays, forward, backward, weight = desk.summary[0], 0.0, 0.0, 0.0, 0.4
+    for position in range(1, min(summary["events"], 32)):
+        stays += 0.1 * 0.9**position * (desk.sequence[position] == desk.sequence[position - 1])
+    for row in range(1, min(summary["past"], 5)):
+        earlier, later = desk.past[row + 1]["item"], desk.past[row]["item"]
+        table, scale = counts.items[earlier]["links"], weight * link_scale(counts, earlier)
+        forward += scale * links.weight_of(counts.links, table, links.NEXT, later)
+        backward += scale * links.weight_of(counts.links, table, links.PREVIOUS, later)
+        weight *= 0.6
+    summary["stays"], summary["forward"], summary["backward"] = stays, forward, backward
 
 
 @inlined
@@ -164,15 +186,15 @@ def _follow_links(desk: Desk, counts: Counts) -> None:
 @inlined
 def own_share(past: Rows) -> float:
     """Roughly the chance of this item, if the next event is a repeat."""
-    return 0.4 * past["recent"] + 0.4 * past["habit"] + 0.1 * past["follows"] + 0.1 * past["nearby"]  # type: ignore[no-any-return]
+    return 0.4 * past["recent"] + 0.4 * past["habit"] + 0.1 * past["follows"] + 0.1 * past["nearby"]
 
 
 @inlined
 def transition_share(evidence: Rows) -> float:
-    return 0.7 * evidence["next"] + 0.15 * evidence["next_but_one"] + 0.15 * evidence["previous"]  # type: ignore[no-any-return]
+    return 0.7 * evidence["next"] + 0.15 * evidence["next_but_one"] + 0.15 * evidence["previous"]
 
 
 @inlined
 def cooccurrence_share(evidence: Rows) -> float:
     near = 2 * evidence["ahead_near"] + evidence["behind_near"]
-    return 0.04 * (near + 2 * evidence["ahead_far"] + evidence["behind_far"])  # type: ignore[no-any-return]
+    return 0.04 * (near + 2 * evidence["ahead_far"] + evidence["behind_far"])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Floats, Ints
+from ...storage.arrays import Doubles, Floats, Ints
 from ...storage.kernels import kernel
 from ..signals import links
 from ..signals.counts import Counts
@@ -56,10 +56,10 @@ def explain(ranker: Ranker, query: Query, items: Ints) -> list[Explanation]:
     return [explanations[item] for item in items.tolist()]
 
 
-def _weigh(ranker: Ranker, count: int, typical: Floats, parts: Floats) -> Floats:
+def _weigh(ranker: Ranker, count: int, typical: Floats, parts: Floats) -> Doubles:
     features, network = ranker.desk.features[:, :count], ranker.state.version.ranker
     actual, full, losses = features.copy(), ranker.score(network, count), []
-    for columns in (*_SIGNALS.values(), Column.BLEND):
+    for columns in (*_SIGNALS.values(), np.array([Column.BLEND])):
         features[columns] = typical[columns]
         losses.append(full - ranker.score(network, count))
         features[:] = actual

@@ -62,6 +62,10 @@ def _describe_pair(desk: Desk, counts: Counts, slot: int) -> None:
     features[Column.PAIR_HABIT, slot] = past["habit"]
     features[Column.PAIR_FOLLOWS, slot] = past["follows"]
     features[Column.PAIR_NEARBY, slot] = past["nearby"]
+    features[Column.PAIR_HOUR, slot] = past["hour"]
+    features[Column.PAIR_DAY, slot] = past["day"]
+    features[Column.PAIR_BEFORE_LAST, slot] = summary["last_time"] - past["last_time"] if row else _NEVER
+    features[Column.PAIR_OVERTAKEN, slot] = max(0.0, counts.items[item]["last_time"] - past["last_time"]) * (row > 0)
     features[Column.PAIR_LAST, slot] = row == 1
     features[Column.PAIR_IN_VISIT, slot] = (row > 0) & (past["position"] < summary["visit"])
     features[Column.PAIR_VALUE, slot] = past["value"]
@@ -82,6 +86,7 @@ def _describe_item(desk: Desk, counts: Counts, slot: int) -> None:
     features[Column.ITEM_MEDIUM, slot] = log_count(item["medium"], ticks, MEDIUM)
     features[Column.ITEM_SLOW, slot] = log_count(item["slow"], ticks, SLOW)
     features[Column.ITEM_ENTRY, slot] = log_count(item["entry"], ticks, SLOW)
+    features[Column.ITEM_NOVEL, slot] = log_count(item["novel"], ticks, MEDIUM)
     features[Column.ITEM_REPEATS, slot] = item["repeats"] / (item["count"] + 2.0)
     features[Column.ITEM_VALUE, slot] = item["value"]
 
@@ -136,6 +141,10 @@ def _describe_user(desk: Desk, counts: Counts, block: int) -> None:
         (Column.USER_RUN.value, float(summary["run"])),
         (Column.USER_REPEATS.value, np.float64(summary["repeats"])),
         (Column.USER_POPULARITY.value, np.float64(summary["popularity"])),
+        (Column.USER_GAP.value, np.float64(summary["gap"])),
+        (Column.USER_STAYS.value, np.float64(summary["stays"])),
+        (Column.USER_FORWARD.value, np.float64(summary["forward"])),
+        (Column.USER_BACKWARD.value, np.float64(summary["backward"])),
         (Column.LAST_COUNT.value, float(item["count"] * known)),
         (Column.LAST_POPULARITY.value, log_count(item["slow"], ticks, SLOW) * known),
         (Column.LAST_TYPE.value, float(last["type"])),

@@ -9,7 +9,7 @@ from ...storage.kernels import inlined, kernel
 from ..simd import WIDTH, load, maximum, minimum, splat, store
 from .columns import Column
 
-HIDDEN = 64, 32
+HIDDEN = 40, 16
 WORK_ROWS = len(Column) + sum(HIDDEN)
 
 

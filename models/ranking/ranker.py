@@ -52,7 +52,7 @@ class Ranker:
         if query.candidates is not None:
             chunks = np.split(query.candidates, range(CANDIDATES, len(query.candidates), CANDIDATES))
             rounds = [self._round(query._replace(candidates=chunk), network) for chunk in chunks]
-            return _best(Ranking._make(map(np.concatenate, zip(*rounds, strict=True))), count)
+            return _best(_joined(rounds), count)
         ranking = _best(self._round(query, network), count)
         while 0 < len(ranking.items) < count:
             excluded = np.concatenate([query.excluded, ranking.items])
@@ -61,7 +61,7 @@ class Ranker:
                 break
             # Items that missed the first candidates go after them, and share the last one's probability.
             more = more._replace(scores=more.scores * ranking.scores[-1])
-            ranking = Ranking._make(map(np.concatenate, zip(ranking, more, strict=True)))
+            ranking = _joined([ranking, more])
         return ranking
 
     def _round(self, query: Query, network: Network) -> Ranking:
@@ -121,7 +121,7 @@ class Ranker:
         edges, numbers = graph.edges, signals.by_user.of(query.user) if query.user >= 0 else NO_ITEMS
         if query.history is not None:
             stored = numbers[-len(self.desk.sequence) :]
-            edges = Edges._make(np.concatenate([a[stored], b]) for a, b in zip(edges, query.history, strict=True))
+            edges = edges.take(stored).followed_by(query.history)
             numbers = np.arange(len(edges.item), dtype=np.int32)
         at = query.at
         if at is None:
@@ -134,6 +134,10 @@ class Ranker:
             return query.excluded
         seen = query.seen_types >> query.history.type.astype(np.int64) & 1 == 1
         return np.concatenate([query.excluded, query.history.item[seen]])
+
+
+def _joined(rankings: list[Ranking]) -> Ranking:
+    return Ranking._make(map(np.concatenate, zip(*rankings, strict=True)))
 
 
 def _best(ranking: Ranking, count: int) -> Ranking:

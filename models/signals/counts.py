@@ -14,7 +14,7 @@ from . import links, pairs, popularity
 from .popularity import FAST, MEDIUM, SLOW, raised
 
 WINDOW = 10  # how many of a user's last items a new one is linked with
-_FADE = 0.85  # of a link's weight, for each item in between
+_FADE = 0.9  # of a link's weight, for each item in between
 _TICKS_PER_MARK = 64
 _SLICE = 1 << 16
 
@@ -110,7 +110,7 @@ class Signals:
 @inlined
 def link_weight(tick: int) -> float:
     """Later events weigh more, so that links follow the stream without ever being swept."""
-    return np.float32(tick + 1_000.0) * np.float32(1e-3)  # type: ignore[return-value]
+    return np.sqrt(np.float32(tick + 1_000.0))  # type: ignore[return-value]
 
 
 @inlined
@@ -122,7 +122,7 @@ def _tick_of(counts: Counts, time: float) -> int:
         totals["ticks"] += 1
         if totals["ticks"] % _TICKS_PER_MARK == 0:
             counts.marks[high + 1] = totals["clock"]
-        return totals["ticks"]  # type: ignore[no-any-return]
+        return totals["ticks"]
     low = 0
     while high - low > 1:
         middle = (low + high) // 2
@@ -138,6 +138,8 @@ def _count_popular(counts: Counts, edges: Edges, edge: int, tick: int, repeat: b
     item["slow"] = raised(item["slow"], tick / SLOW)
     if counts.users[edges.user[edge]]["count"] == 0:
         item["entry"] = raised(item["entry"], tick / SLOW)
+    if not repeat:
+        item["novel"] = raised(item["novel"], tick / MEDIUM)
     item["first_time"] = min(item["first_time"], time) if item["count"] else time
     item["last_time"], item["last_tick"] = max(item["last_time"], time), max(item["last_tick"], tick)
     item["count"] += 1
@@ -166,7 +168,7 @@ def _link(counts: Counts, recent: Ints, item: int, weight: float) -> None:
         if earlier != item:
             links.strengthen(counts.links, earlier_row, links.AHEAD, item, weight)
             links.strengthen(counts.links, row, links.BEHIND, earlier, weight)
-        weight *= np.float32(_FADE)
+        weight *= _FADE
 
 
 @inlined

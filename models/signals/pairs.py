@@ -49,18 +49,18 @@ def note(pairs: Longs, user: int, item: int, kind: int) -> bool:
     facts = pairs[row, FACTS]
     pairs[row, KEY] = key
     pairs[row, FACTS] = (facts | 1 << np.int64(kind)) + (np.int64(facts >> _COUNT_SHIFT < _MOST) << _COUNT_SHIFT)
-    return facts != 0  # type: ignore[no-any-return]
+    return facts != 0
 
 
 @inlined
 def count(pairs: Longs, user: int, item: int) -> int:
-    return pairs[_find(pairs, _key(user, item)), FACTS] >> _COUNT_SHIFT  # type: ignore[no-any-return]
+    return pairs[_find(pairs, _key(user, item)), FACTS] >> _COUNT_SHIFT
 
 
 @inlined
 def has_type(pairs: Longs, user: int, item: int, types: int) -> bool:
     """Whether the pair has occurred with any of the types whose bits are set."""
-    return pairs[_find(pairs, _key(user, item)), FACTS] & types != 0  # type: ignore[no-any-return]
+    return pairs[_find(pairs, _key(user, item)), FACTS] & types != 0
 
 
 @kernel

@@ -18,6 +18,7 @@ ITEM = np.dtype(
         ("medium", "f8"),
         ("slow", "f8"),
         ("entry", "f8"),  # the slow level over users' first events
+        ("novel", "f8"),  # the medium level over first-time pairs
         ("first_time", "f8"),
         ("last_time", "f8"),
         ("weight", "f4"),  # of its events, on the scale of its links
@@ -35,7 +36,7 @@ ITEM = np.dtype(
 @inlined
 def raised(level: float, term: float) -> float:
     """log(exp(level) + exp(term))."""
-    return max(level, term) + np.log(np.float32(1.0) + np.exp(np.float32(-abs(level - term))))  # type: ignore[no-any-return]
+    return max(level, term) + np.log(np.float32(1.0) + np.exp(np.float32(-abs(level - term))))
 
 
 @inlined
@@ -47,7 +48,7 @@ def log_count(level: float, ticks: int, span: float) -> float:
 @inlined
 def log_total(ticks: int, span: float) -> float:
     """The log of the faded counts of all items together."""
-    return np.log(1.0 + span * (1.0 - np.exp(-ticks / span)))  # type: ignore[no-any-return]
+    return np.log(1.0 + span * (1.0 - np.exp(-ticks / span)))
 
 
 @inlined

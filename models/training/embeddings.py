@@ -3,13 +3,14 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from ...storage.arrays import Floats, Ints, aligned, zeros
+from ...storage.arrays import Floats, Ints, zeros
 from ...storage.graph import NEGATIVE, Edges, Graph
 from ...storage.ids import digests
 from ..ctdne.embedding import Embedding, Options, embed
 from ..jodie.cells import TYPES, initial_weights
-from ..jodie.training import T, Trainer
+from ..jodie.training import Trainer
 from ..progress import Progress
 from ..simd import WIDTH
 from ..statics import NEIGHBOURS, Statics, stand_ins
@@ -17,7 +18,8 @@ from ..version import Version
 
 CTDNE_WINDOW = 4_000_000  # the latest events
 JODIE_WINDOW = 1_000_000
-_TOKENS = 12_000_000
+_TOKENS_PER_EDGE, _TOKENS = 30, 12_000_000
+_PASSES = 10  # of JODIE, on a small log
 _LISTED = 20_000  # the most active items, among which neighbours are found
 
 
@@ -38,20 +40,20 @@ class Embedder:
         graph = self._graph
         users, items, activity = self._fit_ctdne(self._window(stop, CTDNE_WINDOW), effort, progress)
         fresh = (activity > 0) & ~self._tuned[:-1].any(axis=1)
-        self._tuned[:-1][fresh] = T("CT", 0.7) * items[fresh] + stand_ins(self._item_digests[fresh])
+        self._tuned[:-1][fresh] = 0.7 * items[fresh] + stand_ins(self._item_digests[fresh])
 
         slots = np.array(Version(types=self.types).type_slots(graph.types.names), np.uint8)
         window = self._window(stop, JODIE_WINDOW)
         trainer = Trainer(window, graph.type_roles, slots, self._weights, self._seed)
-        events = min(T("EPOCHS", 12) * len(window.user), max(2_000_000, 3 * len(window.user)))
+        events = min(_PASSES * len(window.user), 2_500_000)
         trainer.fit(self._tuned, users, int(effort * max(events, 150_000)), effort**0.5, progress)
         self._weights = trainer.weights()
-        del trainer
+        del trainer  # its states are the largest thing held here
         statics = self._statics(users, items, activity)
-        return Version(self._weights._make(map(aligned, self._weights)), statics, types=self.types)
+        return Version(self._weights, statics, types=self.types)
 
     def _window(self, stop: int, length: int) -> Edges:
-        return Edges._make(column[max(0, stop - length) : stop] for column in self._graph.edges)
+        return self._graph.edges.take(slice(max(0, stop - length), stop))
 
     def _fit_ctdne(self, edges: Edges, effort: float, progress: Progress) -> tuple[Floats, Floats, Ints]:
         """The users' and the items' unit vectors by graph row, and how many edges each item has."""
@@ -59,12 +61,12 @@ class Embedder:
         count = len(graph.items)
         options = Options(
             dimensions=WIDTH,
-            window=int(T("CW", 5)),
-            walk_length=int(T("CL", 20)),
+            window=5,
+            walk_length=20,
             min_walk_length=3,
             walks_per_node=1_000,
-            next_edge=__import__("os").environ.get("NE", "linear"),
-            max_tokens=int(effort * min(T("TOK", 40) * len(edges.user) + 100_000, _TOKENS)),
+            next_edge="linear",
+            max_tokens=int(effort * min(_TOKENS_PER_EDGE * len(edges.user) + 100_000, _TOKENS)),
             seed=self._seed,
         )
         sources, targets, nodes = edges.user[liked] + count, edges.item[liked], count + len(graph.users)
@@ -92,10 +94,10 @@ def _centred(vectors: Floats) -> Floats:
     known = vectors.any(axis=1, keepdims=True)
     centred = vectors - vectors.sum(axis=0) / np.float32(max(1, known.sum()))
     centred *= known / np.sqrt(np.einsum("ij,ij->i", centred, centred) + np.float32(1e-12))[:, None]
-    return centred  # type: ignore[no-any-return]
+    return centred
 
 
-def _under_zeros(vectors: Floats, rows: Ints) -> Floats:
+def _under_zeros(vectors: Floats, rows: NDArray[np.intp]) -> Floats:
     matrix = zeros((len(rows) + 1, WIDTH), np.float32)
     vectors.take(rows, 0, matrix[1:], "clip")
     return matrix

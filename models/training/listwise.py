@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 
 from ...storage.arrays import Floats
-from ..jodie.training import T
 from ..progress import Progress
 from ..questions import after_previous, ask, at_own_time, targets_in
 from ..ranking.columns import COLUMNS, Column
@@ -16,11 +15,12 @@ from ..ranking.network import HIDDEN, Network
 from ..ranking.ranker import Ranker
 from ..state import State
 
-EVENTS = int(T("REV", 60_000))
+EVENTS = 60_000
 _EARLY = 0.2  # the share of events that are also asked just after the user's previous one
-_HARD, _SAMPLED = int(T("HARD", 20)), int(T("SAMP", 19))
+_HARD, _SAMPLED = 20, 19
 _LIST = 1 + _HARD + _SAMPLED
-_BATCH = 128
+_BATCH, _PASSES, _RATE, _DECAY = 128, 8, 0.01, 0.7
+_FOCUS = 0.15  # the loss is -p^q / q: near 0 it is the log loss, and above that hopeless lists weigh less
 _FEWEST = 50  # lists
 
 
@@ -73,8 +73,8 @@ def fit(lists: Lists, seed: int, progress: Progress) -> Network | None:
     layers = [torch.nn.Linear(inputs, outputs) for inputs, outputs in pairwise((len(columns), *HIDDEN))]
     output = [torch.zeros(size, requires_grad=True) for size in (len(columns), *HIDDEN)]
     parameters = [*output, *(parameter for layer in layers for parameter in layer.parameters())]
-    steps = max(300, int(T("REP", 5) * len(offsets) / _BATCH))
-    optimiser = torch.optim.AdamW(parameters, weight_decay=T("RWD", 0.1), fused=True)
+    steps = max(300, _PASSES * len(offsets) // _BATCH)
+    optimiser = torch.optim.AdamW(parameters, weight_decay=_DECAY, fused=True)
     for step in range(steps):
         if (place := step % -(-len(offsets) // _BATCH)) == 0:
             batches = torch.randperm(len(offsets)).split(_BATCH)
@@ -84,8 +84,9 @@ def fit(lists: Lists, seed: int, progress: Progress) -> Network | None:
             hidden = layer(hidden).relu_()
             logits = torch.addmv(logits, hidden, weights)
         optimiser.zero_grad()
-        (-(logits.view(-1, _LIST) + offsets[batches[place]]).log_softmax(1)[:, 0].mean()).backward()
-        optimiser.param_groups[0]["lr"] = T("RLR", 0.01) * min((step + 1) / 30, 1 - step / steps)
+        right = (logits.view(-1, _LIST) + offsets[batches[place]]).log_softmax(1)[:, 0]
+        (-(right * _FOCUS).exp().mean() / _FOCUS).backward()
+        optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 30, 1 - step / steps)
         optimiser.step()
         if step % 20 == 0:
             progress("Ranker", step / steps)

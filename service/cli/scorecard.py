@@ -57,7 +57,7 @@ def save_plot(report: dict[str, Any], path: Path) -> None:
 
     figure = Figure((12, 6.5), layout="constrained")
     splits = {"all": "All events", "repeat": "Repeat pairs", "first_time": "First-time pairs"}
-    for row, (when, models) in zip(figure.subfigures(2), report["results"].items(), strict=True):
+    for row, (when, models) in zip(figure.subfigures(2, squeeze=False).flat, report["results"].items(), strict=True):
         row.suptitle(_TIMES[when], x=0.01, ha="left", weight="bold")
         for axes, (split, label) in zip(row.subplots(1, 3, sharey=True), splits.items(), strict=True):
             for place, model in enumerate(reversed(models)):
