@@ -10,7 +10,7 @@ from ..storage.errors import ConflictError
 from ..storage.graph import TARGET, Edges
 from .graphnets.reading import recent_rows
 from .ranking.desk import CANDIDATES
-from .ranking.ranker import NO_ITEMS, Query, Ranker, Ranking
+from .ranking.ranker import NO_ITEMS, Query, Ranker, Ranking, joined
 from .state import State
 
 Method = Literal["ranker", "ggsnn"]
@@ -34,7 +34,7 @@ def predict_sequence(ranker: Ranker, query: Query, n: int, method: Method, disti
         step = ranker.rank(future.after(sequence.items, distinct), 1)
         if not len(step.items):
             break
-        sequence = Ranking._make(np.append(*columns) for columns in zip(sequence, step, strict=True))
+        sequence = joined([sequence, step])
     return sequence
 
 
@@ -43,7 +43,7 @@ class _Future:
 
     def __init__(self, state: State, query: Query) -> None:
         graph, signals = state.graph, state.signals
-        self._query, self._past = query, query.history or Edges._make(column[:0] for column in graph.edges)
+        self._query, self._past = query, query.history or graph.edges.take(slice(0))
         stored = signals.by_user.of(query.user)[-_PACE_EVENTS:] if query.user >= 0 else NO_ITEMS
         times = np.append(graph.edges.time[stored], self._past.time)[-_PACE_EVENTS:]
         self._gap = max(0.0, float(np.median(np.diff(times)))) if len(times) > 1 else _USUAL_GAP

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...storage.arrays import Floats, Ints, Mask
 from ...storage.catalogue import SHOWN
-from ...storage.graph import Edges
 from ..ranking.columns import Column
 from ..ranking.network import linear_network
 from ..ranking.ranker import Query, Ranker
@@ -54,7 +53,7 @@ def place_user(atlas: Atlas, ranker: Ranker, history: Ints) -> Floats | None:
     Past states are not kept, so the last edges are replayed for a new user, against the items as they are now.
     """
     state = ranker.state
-    edges = Edges._make(column[history[-_MEMORY:]] for column in state.graph.edges)
+    edges = state.graph.edges.take(history[-_MEMORY:])
     query = Query(at=float(edges.time[-1]), history=edges)
     ranking = ranker.rank(query, _PREDICTED, _JODIE if state.version.embedded else None)
     known = on_the_map(state, ranking.items) & (ranking.scores > 0)

@@ -118,7 +118,9 @@ class Trainer:
         # An item with no past is never a negative, so as an answer it would teach that being new is a sure win.
         worth = self._worth[events] * (key_rows[:, :LANE].ravel() > 0)
         worth /= max(1.0, worth.sum())
-        return Batch(events, worth, stream.steps(unrolled, at_steps), items, at_lasts, at_keys.reshape(keys.shape), key_rows)
+        return Batch(
+            events, worth, stream.steps(unrolled, at_steps), items, at_lasts, at_keys.reshape(keys.shape), key_rows
+        )
 
     def _loss(self, batch: Batch, statics: torch.Tensor, users: Floats) -> torch.Tensor:
         stream, events, (cells, drift, predictor, gain, stay) = self.stream, batch.events, self._dense

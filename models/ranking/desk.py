@@ -30,7 +30,10 @@ PAST = np.dtype(
 
 SUMMARY = np.dtype(
     [("at", "f8"), ("last_time", "f8")]
-    + [(name, "f4") for name in ("repeats", "seen_odds", "popularity", "best", "stay", "gap", "stays", "forward", "backward")]
+    + [
+        (name, "f4")
+        for name in ("repeats", "seen_odds", "popularity", "best", "stay", "gap", "stays", "forward", "backward")
+    ]
     + [(name, "i4") for name in ("user", "count", "events", "past", "visit", "basket", "run", "touched", "candidates")]
 )
 

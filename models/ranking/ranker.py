@@ -52,7 +52,7 @@ class Ranker:
         if query.candidates is not None:
             chunks = np.split(query.candidates, range(CANDIDATES, len(query.candidates), CANDIDATES))
             rounds = [self._round(query._replace(candidates=chunk), network) for chunk in chunks]
-            return _best(_joined(rounds), count)
+            return _best(joined(rounds), count)
         ranking = _best(self._round(query, network), count)
         while 0 < len(ranking.items) < count:
             excluded = np.concatenate([query.excluded, ranking.items])
@@ -61,7 +61,7 @@ class Ranker:
                 break
             # Items that missed the first candidates go after them, and share the last one's probability.
             more = more._replace(scores=more.scores * ranking.scores[-1])
-            ranking = _joined([ranking, more])
+            ranking = joined([ranking, more])
         return ranking
 
     def _round(self, query: Query, network: Network) -> Ranking:
@@ -136,7 +136,7 @@ class Ranker:
         return np.concatenate([query.excluded, query.history.item[seen]])
 
 
-def _joined(rankings: list[Ranking]) -> Ranking:
+def joined(rankings: list[Ranking]) -> Ranking:
     return Ranking._make(map(np.concatenate, zip(*rankings, strict=True)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage.adjacency import Adjacency
 from ...storage.arrays import Floats, Ints
-from ...storage.graph import Edges, Graph
+from ...storage.graph import Graph
 from ..jodie.cells import Weights
 from ..jodie.dynamics import Dynamics
 from ..simd import WIDTH
@@ -73,7 +73,7 @@ def _states_after(dynamics: Dynamics, jodie: Weights, histories: Histories, want
     edges, states = histories.edges, np.empty((len(wanted), WIDTH), np.float32)
     if wanted[-1] >= REPLAYED:
         kept = _leading_up_to(histories, wanted, REPLAYED // len(wanted))
-        edges, wanted = Edges._make(column[kept] for column in edges), kept.searchsorted(wanted).astype(np.int32)
+        edges, wanted = edges.take(kept), kept.searchsorted(wanted).astype(np.int32)
     for row, edge in enumerate(wanted.tolist()):
         dynamics.advance(edges, jodie, edge + 1)
         states[row] = dynamics.vectors.users[edges.user[edge]]

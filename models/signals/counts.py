@@ -110,7 +110,7 @@ class Signals:
 @inlined
 def link_weight(tick: int) -> float:
     """Later events weigh more, so that links follow the stream without ever being swept."""
-    return np.sqrt(np.float32(tick + 1_000.0))  # type: ignore[return-value]
+    return np.sqrt(np.float32(tick + 1_000.0))
 
 
 @inlined

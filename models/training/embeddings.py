@@ -1,6 +1,5 @@
 """Fitting CTDNE, then JODIE on its vectors, to a prefix of the graph."""
 
-
 import numpy as np
 import torch
 from numpy.typing import NDArray

@@ -11,7 +11,6 @@ from ...models.similarity import similar_items
 from ...models.state import State
 from ...models.statics import no_statics
 from ...models.version import Version
-from ...storage.graph import Edges
 from ...storage.records import Events, Merge
 from ...storage.store import Position
 
@@ -23,7 +22,7 @@ def compile_kernels() -> None:
     state.apply(Position(), Events(["a", "b", "a"], ["x", "y", "y"], np.arange(3.0), keys=np.arange(3)))
     state.apply(Position(), Merge("b", "a", 3.0))
     ranker, first = Ranker(state), np.zeros(1, np.int32)
-    ranker.rank(Query(0, history=Edges._make(column[:1] for column in state.graph.edges), excluded=first), 2)
+    ranker.rank(Query(0, history=state.graph.edges.take(slice(1)), excluded=first), 2)
     explain(ranker, Query(0), first)
     similar_items(state, 0, 1, None)
     state.dynamics.projected(state.version.jodie, 0, 3.0)
