@@ -25,7 +25,7 @@ from harness import Server, run
 from redises import RedisServer
 from streams import shop_events, write_csv
 
-ROUNDS, ROUND_SECONDS = 3, 1.0
+ROUNDS, ROUND_SECONDS = 5, 1.0
 LAG_RATE, LAG_BATCH, LAG_SECONDS = 10_000, 100, 10
 
 
