@@ -1,0 +1,105 @@
+"""Ten times the events, users and items: `python -m benchmarks.scale`. It takes about five minutes."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nextedge.service.engine import recovery
+from nextedge.service.engine.warmup import compile_kernels
+from nextedge.storage.locations import open_store
+
+from .load import NEXTEDGE, Server, environment, gigabytes, posts, predictions, run, timed, wrk
+from .rows import Row, print_table
+
+_LIVE = 400_000
+
+
+def skewed(events: int, users: int, items: int) -> pl.DataFrame:
+    """Visits of five events on average, 200 at once. Users and items are long-tailed, and a visit's items are near."""
+    random = np.random.default_rng(0)
+    visit = np.cumsum(random.random(events) < 0.2)
+    visitors = (users * random.random(visit[-1] + 1) ** 1.5).astype(np.int64)
+    centres = (items * random.random(visit[-1] + 1) ** 3).astype(np.int64)
+    item = (centres[visit] + random.geometric(0.15, events) - 1) % items
+    times = 1.7e9 + visit + 40.0 * (np.arange(events) - np.searchsorted(visit, visit))
+    frame = pl.DataFrame({"user": visitors[visit], "item": item, "timestamp": times}).sort("timestamp")
+    return frame.with_columns(pl.format("user-{}", "user").alias("user"), pl.format("item-{}", "item").alias("item"))
+
+
+def peak_of(*arguments: object, store: Path) -> float:
+    """Run a command, and return its peak memory in GB."""
+    process = subprocess.Popen([NEXTEDGE, *map(str, arguments)], env=environment(store=store), stdout=sys.stderr)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed")
+    return usage.ru_maxrss * 1024 / 1e9
+
+
+class Costs(NamedTuple):
+    trainer: float  # GB
+    server: float
+    swapping: float
+    ingest: float  # seconds for one
+    predict: float
+    replay: float  # seconds in all
+    restore: float
+    cold_start: float
+    warm_start: float
+
+
+def _costs(events: int, folder: Path) -> Costs:
+    stream, store = skewed(events + _LIVE, events // 10, events // 100), folder / str(events)
+    stream.head(events).write_parquet(folder / "events.parquet")
+    asking, sending = predictions(stream), posts(stream.tail(_LIVE), 1_000)
+    del stream
+    run("import", folder / "events.parquet", store=store)
+    trainer = peak_of("train", store=store)
+    with closing(open_store(str(store))) as opened:
+        replay = timed(lambda: recovery.replay(opened))
+        with Server(store) as server:
+            server.stop()
+            restore = timed(lambda: recovery.restore(opened, store))
+            warm_start = timed(server.start)
+            server.stop()
+            (store / recovery.SNAPSHOT).unlink()
+            cold_start = timed(server.start)
+            predict, ingest = wrk(server.url, asking, 32, 3).rate, 1_000 * wrk(server.url, sending, 4, 2).rate
+            memory = gigabytes(server.process.pid)
+            server.post("/v1/models/activate", {"version": "v1"})
+            swapping = gigabytes(server.process.pid)
+    return Costs(trainer, memory, swapping, 1 / ingest, 1 / predict, replay, restore, cold_start, warm_start)
+
+
+def measure(data: Path | None = None) -> Iterator[Row]:
+    compile_kernels()
+    with TemporaryDirectory() as folder:
+        small, large = _costs(1_000_000, Path(folder)), _costs(10_000_000, Path(folder))
+    for work, field in (("server", "server"), ("server during a model swap", "swapping"), ("trainer", "trainer")):
+        figure, baseline = getattr(large, field), getattr(small, field)
+        yield Row(
+            f"10M events: peak memory of the {work}", f"{figure:.2f} GB", f"1M: {baseline:.2f} GB", None, "≤ 3 GB"
+        )
+    for work, field in (("an ingested event", "ingest"), ("a prediction", "predict")):
+        figure, baseline = 1e6 * getattr(large, field), 1e6 * getattr(small, field)
+        yield Row(
+            f"10M events: cost of {work}", f"{figure:.1f} µs", f"1M: {baseline:.1f} µs", figure / baseline, "≤ 1.5×"
+        )
+    for work, figure, baseline in (
+        ("state from a snapshot", large.restore, large.replay),
+        ("whole restart from a snapshot", large.warm_start, large.cold_start),
+    ):
+        yield Row(
+            f"10M events: {work}", f"{figure:.2f} s", f"by replay: {baseline:.1f} s", figure / baseline, "≤ 0.10×"
+        )
+
+
+if __name__ == "__main__":
+    print_table(measure())

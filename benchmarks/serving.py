@@ -1,0 +1,114 @@
+"""Ingest and predictions over HTTP, and loading without it: `python -m benchmarks.serving DATA`."""
+
+import shutil
+import sqlite3
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from nextedge.service.engine import recovery
+from nextedge.service.engine.warmup import compile_kernels
+from nextedge.storage.files.events import read_events
+from nextedge.storage.locations import open_store
+
+from .load import Server, empty_server, posts, predictions, run, timed, wrk
+from .rows import Row, print_table
+
+SETS = {"wikipedia": "≥ 0.4×", "ml-100k": "≥ 0.4×", "completejourney": "≥ 0.3×"}
+ROUNDS, SECONDS = 3, 2
+
+
+def data_file(data: Path, name: str) -> Path:
+    return next(data.glob(f"{name}.csv*"))
+
+
+def sqlite_rate(events: pl.DataFrame, folder: Path) -> float:
+    rows = events.select("user", "item", "timestamp").head(100_000).rows()
+    with TemporaryDirectory(dir=folder) as scratch, closing(sqlite3.connect(f"{scratch}/bare")) as database:
+        database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE e (user, item, time)")
+        started = time.perf_counter()
+        for start in range(0, len(rows), 1_000):
+            database.executemany("INSERT INTO e VALUES (?, ?, ?)", rows[start : start + 1_000])
+            database.commit()
+        return len(rows) / (time.perf_counter() - started)
+
+
+def _medians(*measures) -> list[float]:
+    """Taken in turns, so that a change in the machine's speed touches all alike."""
+    return list(map(median, zip(*([measure() for measure in measures] for _ in range(ROUNDS)), strict=True)))
+
+
+def _rate(url: str, requests: list[str], connections: int) -> float:
+    load = wrk(url, requests, connections, SECONDS)
+    if load.refused or load.broken:
+        raise RuntimeError(f"requests failed: {load}")
+    return load.rate
+
+
+def _p99_row(name: str, server: Server, events: pl.DataFrame, capacity: float, batch: int) -> Row:
+    asking, pause = predictions(events), 1e3 * 16 / (capacity / 2) - 0.5
+    sending = posts(events.tail(50_000), batch)
+
+    def with_ingest() -> float:
+        with ThreadPoolExecutor(1) as beside:
+            beside.submit(wrk, server.url, sending, 4, SECONDS + 1, 4 * batch / 10 - 2 - batch / 250)
+            return wrk(server.url, asking, 16, SECONDS + 1, pause).p99
+
+    alone, busy = _medians(lambda: wrk(server.url, asking, 16, SECONDS + 1, pause).p99, with_ingest)
+    work = f"Predict p99 at half load, with 10,000 events/s in batches of {batch:,}, {name}"
+    return Row(work, f"{busy:.1f} ms", f"no ingest: {alone:.1f} ms", busy / alone, "≤ 3×")
+
+
+def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
+    events, store = read_events(file).frame, folder / name
+    run("import", file, store=store)
+    run("train", store=store)
+    with Server(shutil.copytree(store, folder / "served")) as server:
+        asking, singles, batches = (
+            predictions(events),
+            posts(events.tail(50_000), 1),
+            posts(events.tail(400_000), 1_000),
+        )
+        bare, predict = _medians(lambda: _rate(empty, ["/"], 32), lambda: _rate(server.url, asking, 32))
+        items, baseline = server.get("/v1/status")["items"], f"empty FastAPI route: {bare:,.0f}"
+        yield Row(
+            f"Predict top 10, {name} ({items:,} items)", f"{predict:,.0f}/s", baseline, predict / bare, SETS[name]
+        )
+        if name == "wikipedia":
+            yield from (_p99_row(name, server, events, predict, batch) for batch in (100, 1_000))
+        bare, single = _medians(lambda: _rate(empty, ["/"], 32), lambda: _rate(server.url, singles, 32))
+        baseline = f"empty FastAPI route: {bare:,.0f}"
+        yield Row(f"Ingest, one event a request, {name}", f"{single:,.0f}/s", baseline, single / bare, "≥ 0.5×")
+        bare, http = _medians(lambda: sqlite_rate(events, folder), lambda: 1_000 * _rate(server.url, batches, 4))
+        baseline = f"SQLite `executemany`: {bare:,.0f}"
+        yield Row(f"Ingest, batches of 1,000, {name}", f"{http:,.0f} events/s", baseline, http / bare, "≥ 0.30×")
+    shutil.rmtree(folder / "served")
+    if len(events) > 1_000_000:  # on a smaller file, starting Python takes longer than the work
+        yield from _loading_rows(name, file, store, len(events), http)
+
+
+def _loading_rows(name: str, file: Path, store: Path, count: int, http: float) -> Iterator[Row]:
+    compile_kernels()
+    with closing(open_store(str(store))) as opened:
+        replay = median(timed(lambda: recovery.replay(opened)) for _ in range(ROUNDS))
+    command = median(timed(lambda n=n: run("import", file, store=store.with_name(f"again-{n}"))) for n in range(ROUNDS))
+    for work, seconds in (("The whole `nextedge import`", command), ("Replay with no snapshot", replay)):
+        rate = count / seconds
+        yield Row(f"{work}, {name}", f"{rate:,.0f} events/s", f"ingest over HTTP: {http:,.0f}", rate / http, "≥ 1.5×")
+
+
+def measure(data: Path, names: list[str] | None = None) -> Iterator[Row]:
+    with TemporaryDirectory() as folder, empty_server() as empty:
+        for name in names or SETS:
+            yield from _rows(name, data_file(data, name), Path(folder), empty)
+
+
+if __name__ == "__main__":
+    print_table(measure(Path(sys.argv[1]), sys.argv[2:]))

@@ -1,0 +1,82 @@
+from collections import Counter
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from streams import ledger_of
+
+from nextedge.models.ranking.columns import Column
+from nextedge.models.ranking.network import trending_network
+from nextedge.models.ranking.ranker import Query, Ranker
+from nextedge.models.signals import links, popularity
+from nextedge.models.state import State
+
+
+def state_of(*columns, **optional):
+    state = State(ledger_of(*columns, **optional))
+    state.advance()
+    return state
+
+
+def successors(state, item):
+    counts, (first, width) = state.signals.counts, links.NEXT
+    row = counts.links[counts.items["links"][state.graph.items.find(f"i{item}")], first : first + width]
+    return {state.graph.items.names[link["item"]] for link in row if link["weight"]}
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3), st.integers(0, 9)), min_size=1, max_size=80))
+def test_adjacency_is_in_order_of_time_then_arrival(events):
+    state = state_of(*zip(*events, strict=True))
+    edges = state.graph.edges
+    for adjacency, nodes in ((state.signals.by_user, edges.user), (state.signals.by_item, edges.item)):
+        for node in set(nodes[: len(events)]):
+            expected = sorted((e for e in range(len(events)) if nodes[e] == node), key=lambda e: edges.time[e])
+            assert adjacency.of(node).tolist() == expected
+
+
+def test_a_late_event_makes_no_transition_and_is_not_the_last_item():
+    state = state_of([1, 1, 1], ["a", "late", "b"], [20, 10, 30])
+    assert successors(state, "a") == {"ib"}
+    assert successors(state, "late") == set()
+
+
+def test_a_basket_keeps_its_order():
+    state = state_of([1, 1, 1], ["a", "b", "c"], [5, 5, 5])
+    assert (successors(state, "a"), successors(state, "b")) == ({"ib"}, {"ic"})
+
+
+def test_one_event_from_the_future_does_not_move_the_clock():
+    assert state_of([1, 2, 3, 4, 5], [1] * 5, [10, 11, 1e9, 12, 13]).signals.clock == 12
+
+
+def test_late_events_are_counted_as_of_their_own_time():
+    items = [*range(20_000), *["now"] * 5, *["old"] * 50]
+    state = state_of(range(len(items)), items, [*range(100, 20_105), *[150] * 50])
+    best = Ranker(state).rank(Query(), 1, trending_network()).items[0]
+    assert state.graph.items.names[best] == "inow"
+    assert state.signals.counts.items["count"][state.graph.items.find("iold")] == 50
+
+
+def test_frequent_successors_outlast_a_flood_of_rare_ones():
+    random = np.random.default_rng(0)
+    following = np.where(random.random(6_000) < 0.3, random.integers(1, 6, 6_000), 10 + np.arange(6_000))
+    state = state_of(np.repeat(np.arange(6_000), 2), np.column_stack([np.zeros(6_000, int), following]).ravel())
+    assert {f"i{item}" for item in range(1, 6)} <= successors(state, 0)
+
+
+def test_the_pool_holds_exactly_the_most_active_items():
+    items = np.random.default_rng(0).zipf(1.2, 30_000) % 9_000
+    counts = state_of(range(len(items)), items).signals.counts
+    levels = counts.items["slow"]
+    assert sorted(levels[counts.pool]) == sorted(levels)[-popularity.POOL :]
+
+
+def test_pair_counts_cover_a_history_longer_than_the_one_that_is_read():
+    items = np.random.default_rng(0).integers(40, size=5_000)
+    state = state_of([1] * len(items), items)
+    ranker = Ranker(state)
+    count = ranker.lay_out(Query(0))
+    found = 2 ** ranker.desk.features[Column.PAIR_COUNT, :count] - 1
+    truth = Counter(f"i{item}" for item in items)
+    expected = [truth[state.graph.items.names[item]] for item in ranker.desk.candidates[:count]]
+    np.testing.assert_allclose(found, expected, rtol=0.07)
