@@ -4,7 +4,7 @@ import numpy as np
 
 from ...storage.arrays import Doubles, Ints
 from ...storage.kernels import kernel
-from ..ranking.affinity import RECENT_CTDNE, USER_CTDNE, Embeddings, jodie_score
+from ..ranking.affinity import RECENT_CTDNE, USER_CTDNE, Embeddings, embeddings_of, jodie_score
 from ..ranking.desk import Desk
 from ..ranking.evidence import cooccurrence_share
 from ..ranking.ranker import Ranker
@@ -25,9 +25,8 @@ class Rivals:
     def rank(self, item: int) -> tuple[Ints, Ints]:
         """For the query on the ranker's desk: each rival's rank of `item`, and its best k items, padded with -1."""
         state = self._ranker.state
-        embeddings = Embeddings(state.dynamics.vectors, state.version.statics.users, state.version.statics.items)
         ranks, best = np.zeros(len(NAMES), np.int32), np.full((len(NAMES), self._k), -1, np.int32)
-        _score(self._ranker.desk, state.signals.counts, embeddings, self._scores)
+        _score(self._ranker.desk, state.signals.counts, embeddings_of(state), self._scores)
         _rank(self._scores, item, ranks, best)
         return ranks, best
 

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from ...storage.arrays import Floats
-from ...storage.kernels import inlined, kernel
+from ...storage.arrays import Floats, Ints
+from ...storage.kernels import inlined, shared
 from ..jodie.cells import Weights
 from ..jodie.dynamics import Vectors, project
 from ..simd import WIDTH, load, product, splat, store, total
+from ..state import State
 from .columns import Column
 from .desk import Desk
 
@@ -16,15 +17,25 @@ _PROFILE = 64  # items
 
 
 class Embeddings(NamedTuple):
+    trained: bool
+    weights: Weights
     vectors: Vectors
     users: Floats  # the version's CTDNE vectors
     items: Floats
+    neighbours: Ints
 
 
-@kernel
-def aim(desk: Desk, weights: Weights, embeddings: Embeddings, states: Floats, state: int) -> None:
+def embeddings_of(state: State) -> Embeddings:
+    version, statics = state.version, state.version.statics
+    return Embeddings(
+        version.embedded, version.jodie, state.dynamics.vectors, statics.users, statics.items, statics.neighbours
+    )
+
+
+@shared
+def aim(desk: Desk, embeddings: Embeddings, states: Floats, state: int) -> None:
     """Fill the probes, for the gathered history and the dynamic vector `states[state]`, or zeros if that is -1."""
-    summary, probes, vectors = desk.summary[0], desk.probes, embeddings.vectors
+    summary, probes, vectors, weights = desk.summary[0], desk.probes, embeddings.vectors, embeddings.weights
     probes[:] = 0
     if state >= 0:
         store(probes, PROJECTED, 0, project(weights, load(states, state, 0), summary["last_time"], summary["at"]))
@@ -62,7 +73,7 @@ def jodie_score(probes: Floats, vectors: Vectors, item: int) -> float:
     return total(load(probes, PREDICTED, 0) * static + load(probes, GAINED, 0) * dynamic)
 
 
-@kernel
+@shared
 def compare(desk: Desk, embeddings: Embeddings) -> None:
     """Write the candidates' embedding features."""
     probes, vectors, features, summary = desk.probes, embeddings.vectors, desk.features, desk.summary[0]

@@ -32,9 +32,12 @@ class Rules(NamedTuple):
     passing: Mask  # if filtered, only these
     passers: Ints
     types: int  # none that the user has met through the event types with these bits
+    excluded: Ints
+    restricted: bool
+    given: Ints  # if restricted, these and no others
 
 
-@kernel
+@shared
 def rule_out(desk: Desk, items: Ints) -> None:
     summary = desk.summary[0]
     for item in items:
@@ -98,7 +101,7 @@ def from_list(desk: Desk, rules: Rules, table: Longs, items: Ints, source: int) 
     _take(desk, rules, table, offered, offered, source)
 
 
-@kernel
+@shared
 def from_evidence(desk: Desk, rules: Rules, table: Longs, up_to: int) -> None:
     """From the history, as far as this user repeats items; then transitions; then co-occurrence."""
     summary, offered = desk.summary[0], 0
@@ -107,7 +110,7 @@ def from_evidence(desk: Desk, rules: Rules, table: Longs, up_to: int) -> None:
     _take(desk, rules, table, offered, min(96, int(250 * summary["repeats"] + 0.9)), Source.HISTORY.value)
     for source in (Source.TRANSITION.value, Source.COOCCURRENCE.value):
         offered = 0
-        for index in range(summary["touched"]):
+        for index in range(summary["stepped"] if source == Source.TRANSITION.value else summary["touched"]):
             evidence = desk.evidence[desk.touched[index]]
             share = transition_share(evidence) if source == Source.TRANSITION.value else cooccurrence_share(evidence)
             if share > 0:
@@ -117,7 +120,7 @@ def from_evidence(desk: Desk, rules: Rules, table: Longs, up_to: int) -> None:
         _take(desk, rules, table, offered, room, source)
 
 
-@kernel
+@shared
 def from_embeddings(desk: Desk, rules: Rules, counts: Counts, vectors: Vectors, neighbours: Ints, up_to: int) -> None:
     """JODIE's best among the active items, then the CTDNE neighbours of the last items."""
     summary, totals = desk.summary[0], counts.totals[0]
@@ -147,7 +150,7 @@ def _trend(desk: Desk, counts: Counts, item: int) -> float:
     return level - (6.0 * (1 - desk.summary[0]["seen_odds"]) if desk.evidence[item]["past"] else 0.0)
 
 
-@kernel
+@shared
 def from_trends(desk: Desk, rules: Rules, counts: Counts) -> None:
     """New items with no events, by category; then trending ones; and if those are too few, any that may be shown."""
     summary, offered = desk.summary[0], 0

@@ -34,8 +34,12 @@ SUMMARY = np.dtype(
         (name, "f4")
         for name in ("repeats", "seen_odds", "popularity", "best", "stay", "gap", "stays", "forward", "backward")
     ]
-    + [(name, "i4") for name in ("user", "count", "events", "past", "visit", "basket", "run", "touched", "candidates")]
+    + [
+        (name, "i4")
+        for name in ("user", "count", "events", "past", "visit", "basket", "run", "stepped", "touched", "candidates")
+    ]
 )
+"""`stepped` is how much of `Desk.touched` can have transitions."""
 
 
 class Desk(NamedTuple):

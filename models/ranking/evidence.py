@@ -7,14 +7,16 @@ import numpy as np
 from ...storage import limits
 from ...storage.arrays import Bytes, Ints, Rows
 from ...storage.graph import NEGATIVE, Edges
-from ...storage.kernels import inlined, kernel
+from ...storage.kernels import inlined, shared
 from ..signals import links
 from ..signals.counts import Counts, link_weight
 from ..signals.popularity import SLOW, log_count
+from ..simd import prefetch
 from .desk import Desk, touch
 
 VISIT_SECONDS = 1_800.0  # a longer silence starts a new visit
 SOURCES = 24  # how many of the last items have their links followed
+_REACHED = 2_048  # but no more once they have led to this many items
 NEAR, FAR = 0.7, 0.93  # how their weight falls from one to the next
 _RECENT, _HABIT = 0.8, 0.99  # how an event's weight falls from one to the next
 
@@ -28,7 +30,7 @@ class History(NamedTuple):
     at: float
 
 
-@kernel
+@shared
 def gather(desk: Desk, counts: Counts, listings: Rows, history: History) -> None:
     summary = desk.summary[0]
     for index in range(summary["touched"]):
@@ -155,7 +157,12 @@ def _find_manner(desk: Desk, counts: Counts) -> None:
 def _follow_links(desk: Desk, counts: Counts) -> None:
     summary = desk.summary[0]
     touched, near_share, far_share = summary["touched"], 1 - NEAR, 1 - FAR
+    summary["stepped"] = recalled = touched
     for row in range(1, min(summary["past"], SOURCES) + 1):
+        if touched - recalled > _REACHED:
+            break
+        for column in range(links.AHEAD[0], links.ROW, links.WAYS):
+            prefetch(counts.links, counts.items[desk.past[min(row + 1, summary["past"])]["item"]]["links"], column)
         source = desk.past[row]["item"]
         table, scale = counts.links[counts.items[source]["links"]], link_scale(counts, source)
         last, near, far = np.float32(scale * (row == 1)), np.float32(scale * near_share), np.float32(scale * far_share)
@@ -179,6 +186,7 @@ def _follow_links(desk: Desk, counts: Counts) -> None:
                     evidence["next"] += scale * weight
                 else:
                     evidence["next_but_one"] += scale * weight
+        summary["stepped"] = touched if row <= 2 else summary["stepped"]
         near_share, far_share = near_share * NEAR, far_share * FAR
     summary["touched"] = touched
 

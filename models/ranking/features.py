@@ -3,11 +3,11 @@
 import numpy as np
 
 from ...storage.arrays import Floats, Rows
-from ...storage.kernels import inlined, kernel
+from ...storage.kernels import inlined, shared
 from ..signals import pairs
 from ..signals.counts import Counts
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count, log_total
-from ..simd import WIDTH, load, rough_log2, splat, store
+from ..simd import WIDTH, load, prefetch, rough_log2, splat, store
 from .columns import FIRST_PLAIN, FIRST_SHARE, FLOOR, Column
 from .desk import Desk
 from .evidence import cooccurrence_share, own_share, transition_share
@@ -26,10 +26,12 @@ def category_share(shares: Floats, topics: int) -> float:
     return total / max(bits, 1)
 
 
-@kernel
+@shared
 def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
     summary, features, everything = desk.summary[0], desk.features, log_totals(counts)
     last_topics = listings[desk.past[1]["item"]]["topics"] if summary["past"] else np.uint64(0)
+    for slot in range(summary["candidates"] if summary["count"] > summary["events"] else 0):
+        prefetch(counts.pairs, pairs.home(counts.pairs, summary["user"], desk.candidates[slot]), 0)
     for slot in range(summary["candidates"]):
         topics = listings[desk.candidates[slot]]["topics"]
         features[Column.CATEGORY_RECENT, slot] = category_share(desk.topics, topics)

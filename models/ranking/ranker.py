@@ -9,15 +9,14 @@ from ...storage.catalogue import Selection
 from ...storage.graph import Edges
 from ..graphnets.reading import Reading
 from ..state import State
-from . import affinity, candidates, evidence, features
-from .columns import Source
+from . import evidence, stages
+from .affinity import embeddings_of
+from .candidates import Rules
 from .desk import CANDIDATES, new_desk
 from .network import Network, score
 
 NO_ITEMS = np.zeros(0, np.int32)
 _EVERYTHING = Selection(np.zeros(0, np.bool_), NO_ITEMS)
-# How far the candidates are filled before the embeddings' turn, and before trending's.
-_COUNTED, _PERSONAL = 168, 224
 
 
 class Query(NamedTuple):
@@ -78,43 +77,35 @@ class Ranker:
     def lay_out(self, query: Query) -> int:
         """Put the query's candidates and their features on the desk. Returns how many there are."""
         state = self.state
-        graph, version, counts, vectors = state.graph, state.version, state.signals.counts, state.dynamics.vectors
-        listings = graph.catalogue.listings
+        graph, version, counts = state.graph, state.version, state.signals.counts
         if len(self.desk.evidence) < len(graph.items):
             self.desk = self.desk._replace(evidence=grown(self.desk.evidence, len(graph.items)))
-        desk, history = self.desk, self._history(query)
-        evidence.gather(desk, counts, listings, history)
-        if len(excluded := self._excluded(query)):
-            candidates.rule_out(desk, excluded)
-        selection = query.selection or _EVERYTHING
-        types = query.seen_types | graph.negative_types
-        rules = candidates.Rules(listings, len(graph.items), query.selection is not None, *selection, types)
-
-        if query.candidates is None:
-            candidates.from_evidence(desk, rules, counts.pairs, _COUNTED if version.embedded else _PERSONAL)
-        else:
-            candidates.from_list(desk, rules, counts.pairs, query.candidates, Source.REQUEST.value)
-        reading = version.networks.encoder and Reading(version.networks.encoder, desk, vectors, counts)
-        if reading and query.candidates is None:
+        desk, rules, embeddings = self.desk, self.rules(query), embeddings_of(state)
+        stages.survey(desk, counts, rules, self._history(query), embeddings.trained)
+        reading = version.networks.encoder and Reading(version.networks.encoder, desk, embeddings.vectors, counts)
+        if reading and not rules.restricted:
             reading.propose(rules)
-        if version.embedded:
-            embeddings = affinity.Embeddings(vectors, version.statics.users, version.statics.items)
-            if query.history is None:
-                affinity.aim(desk, version.jodie, embeddings, vectors.users, query.user)
-            else:
-                imagined = state.dynamics.imagine(version.jodie, query.history, query.user)
-                affinity.aim(desk, version.jodie, embeddings, imagined, 0)
-            up_to = _PERSONAL if query.candidates is None else 0
-            candidates.from_embeddings(desk, rules, counts, vectors, version.statics.neighbours, up_to)
-        if query.candidates is None:
-            candidates.from_trends(desk, rules, counts)
-
-        features.describe(desk, counts, listings)
-        if version.embedded:
-            affinity.compare(desk, embeddings)
+        states, row = embeddings.vectors.users, query.user
+        if query.history is not None and embeddings.trained:
+            states, row = state.dynamics.imagine(version.jodie, query.history, query.user), 0
+        count = stages.complete(desk, counts, rules, embeddings, states, row)
         if reading:
             reading.score()
-        return int(desk.summary[0]["candidates"])
+        return count
+
+    def rules(self, query: Query) -> Rules:
+        graph, (passing, passers) = self.state.graph, query.selection or _EVERYTHING
+        return Rules(
+            listings=graph.catalogue.listings,
+            items=len(graph.items),
+            filtered=query.selection is not None,
+            passing=passing,
+            passers=passers,
+            types=query.seen_types | graph.negative_types,
+            excluded=self._excluded(query),
+            restricted=query.candidates is not None,
+            given=NO_ITEMS if query.candidates is None else query.candidates,
+        )
 
     def _history(self, query: Query) -> evidence.History:
         graph, signals = self.state.graph, self.state.signals
@@ -142,9 +133,7 @@ def joined(rankings: list[Ranking]) -> Ranking:
 
 def _best(ranking: Ranking, count: int) -> Ranking:
     """Sort by logit, and turn the logits into probabilities."""
-    if not len(ranking.items):
-        return ranking
-    order = (-ranking.scores).argsort(kind="stable")
-    odds = np.exp(ranking.scores - ranking.scores[order[0]])
-    order = order[:count]
-    return Ranking(ranking.items[order], odds[order] / odds.sum(), ranking.sources[order])
+    count = min(count, len(ranking.items))
+    order, chances = np.empty(count, np.int32), np.empty(count, np.float32)
+    stages.pick(ranking.scores, order, chances)
+    return Ranking(ranking.items.take(order), chances, ranking.sources.take(order))

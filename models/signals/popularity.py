@@ -10,7 +10,7 @@ from ...storage.arrays import Ints, Rows
 from ...storage.kernels import inlined
 
 FAST, MEDIUM, SLOW = 100.0, 2_000.0, 20_000.0
-POOL = 2_048
+POOL = 1_024
 
 ITEM = np.dtype(
     [

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from ...models.ranking.candidates import from_list
 from ...models.ranking.explanations import explain
 from ...models.ranking.ranker import Query, Ranker
 from ...models.risk.forecast import live_features, live_moments
@@ -23,6 +24,7 @@ def compile_kernels() -> None:
     state.apply(Position(), Merge("b", "a", 3.0))
     ranker, first = Ranker(state), np.zeros(1, np.int32)
     ranker.rank(Query(0, history=state.graph.edges.take(slice(1)), excluded=first), 2)
+    from_list(ranker.desk, ranker.rules(Query()), state.signals.counts.pairs, first, 0)  # as an encoder calls it
     explain(ranker, Query(0), first)
     similar_items(state, 0, 1, None)
     state.dynamics.projected(state.version.jodie, 0, 3.0)
