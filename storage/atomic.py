@@ -10,16 +10,18 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path to write, which durably takes the place of `path` if the block succeeds."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yields a scratch path to write, which takes the place of `path` if the block succeeds."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {path.parent} does not exist")
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
     try:
         yield scratch
-        _sync(scratch)
+        if durable:
+            _sync(scratch)
         scratch.replace(path)
-        _sync(path.parent)
+        if durable:
+            _sync(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -29,7 +29,8 @@ def save(path: Path, tree: object) -> None:
     for leftover in path.parent.glob(f".{path.name}.*{PARTIAL}"):
         leftover.unlink(missing_ok=True)
     checksum = xxh3_64()
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    # Syncing this much would hold up the log's own syncs, and the checksum reveals a torn file.
+    with replacing(path, durable=False) as scratch, scratch.open("wb") as file:
 
         def write(content: bytes | memoryview) -> int:
             start = file.tell()

@@ -15,8 +15,7 @@ from ..simd import WIDTH
 from ..statics import NEIGHBOURS, Statics, stand_ins
 from ..version import Version
 
-CTDNE_WINDOW = 4_000_000  # the latest events
-JODIE_WINDOW = 1_000_000
+JODIE_WINDOW = 1_000_000  # the latest events
 _TOKENS_PER_EDGE, _TOKENS = 30, 12_000_000
 _PASSES = 10  # of JODIE, on a small log
 _LISTED = 20_000  # the most active items, among which neighbours are found
@@ -37,12 +36,12 @@ class Embedder:
     def fit(self, stop: int, effort: float, progress: Progress) -> Version:
         """A version, with the hand-set ranker, from the first `stop` edges. `effort` is 1 for a first fit."""
         graph = self._graph
-        users, items, activity = self._fit_ctdne(self._window(stop, CTDNE_WINDOW), effort, progress)
+        users, items, activity = self._fit_ctdne(graph.edges.take(slice(stop)), effort, progress)
         fresh = (activity > 0) & ~self._tuned[:-1].any(axis=1)
         self._tuned[:-1][fresh] = 0.7 * items[fresh] + stand_ins(self._item_digests[fresh])
 
         slots = np.array(Version(types=self.types).type_slots(graph.types.names), np.uint8)
-        window = self._window(stop, JODIE_WINDOW)
+        window = graph.edges.take(slice(max(0, stop - JODIE_WINDOW), stop))
         trainer = Trainer(window, graph.type_roles, slots, self._weights, self._seed)
         events = min(_PASSES * len(window.user), 2_500_000)
         trainer.fit(self._tuned, users, int(effort * max(events, 150_000)), effort**0.5, progress)
@@ -50,9 +49,6 @@ class Embedder:
         del trainer  # its states are the largest thing held here
         statics = self._statics(users, items, activity)
         return Version(self._weights, statics, types=self.types)
-
-    def _window(self, stop: int, length: int) -> Edges:
-        return self._graph.edges.take(slice(max(0, stop - length), stop))
 
     def _fit_ctdne(self, edges: Edges, effort: float, progress: Progress) -> tuple[Floats, Floats, Ints]:
         """The users' and the items' unit vectors by graph row, and how many edges each item has."""

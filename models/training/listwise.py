@@ -53,19 +53,23 @@ def collect(state: State, start: int, stop: int, seed: int, progress: Progress) 
             lists += 1
         if number % 500 == 0:
             progress("Ranker's examples", number / len(questions))
+    progress("Ranker's examples", 1.0)
     return Lists(features[:lists], offsets[:lists])
 
 
-def fit(lists: Lists, seed: int, progress: Progress) -> Network | None:
-    """None if there are too few lists to learn from."""
+def fit(parts: list[Lists], seed: int, progress: Progress) -> Network | None:
+    """None if there are too few lists to learn from. Empties `parts`, to free their memory."""
+    lists = Lists._make(map(np.concatenate, zip(*parts, strict=True)))
+    parts.clear()
     stride = max(1, len(lists.offsets) // 10_000)
     sample = lists.features[::stride][lists.offsets[::stride] >= 0].astype(np.float32)
-    if len(lists.offsets) < _FEWEST or not len(columns := np.flatnonzero(sample.std(0) > 1e-3)):
+    if len(lists.offsets) < _FEWEST or not len(columns := np.flatnonzero(sample.std(0, np.float64) > 1e-3)):
         return None
     sample = sample[:, columns]
     scaling = np.stack([sample.min(0), sample.max(0), sample.mean(0), 1 / np.maximum(sample.std(0), 0.1)], 1)
     low, high, mean, scale = torch.from_numpy(scaling.T.copy())
     features, offsets = torch.from_numpy(lists.features)[:, :, columns], torch.from_numpy(lists.offsets)
+    del lists
     for chunk in features.split(1_024):
         chunk.copy_((chunk.float().clamp(low, high) - mean) * scale)
 

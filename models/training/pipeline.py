@@ -1,28 +1,38 @@
-"""One training run. The stream is cut in three, so that each stage is judged on events that it has not seen.
+"""One training run, in which each stage learns from events that the stages before it have not seen.
 
-|-------- embeddings --------|-- ranker --|- gate -|
-|-------- embeddings again, going on -----|
+    |-- embeddings --|- ranker -|
+    |-- embeddings, going on ---|- ranker -|
+    |-- embeddings, going on --------------|- gate -|
+
+The ranker's examples come in up to three stretches, each laid out with embeddings fitted up to its start. A long
+stream needs only one.
 """
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import pairwise
 
+import numpy as np
 import torch
 
 from ...storage.errors import ConflictError
+from ...storage.graph import Graph
 from ...storage.ledger import Ledger
 from ..graphnets.fitting import NetworkFitter
 from ..graphnets.kinds import NO_NETWORKS, Wanted
 from ..progress import Progress, silent
 from ..questions import targets_in
 from ..ranking.network import hand_set_network
+from ..signals.counts import Signals
 from ..state import State
 from ..version import Version
 from . import gate, listwise
 from .embeddings import Embedder
 
 FEWEST_EVENTS = 100
-_RANKER_SHARE, _GATE_SHARE = 0.3, 0.04
+WINDOW = 3_000_000  # the latest events
+_RANKER_SHARE, _STRETCH_SHARE, _GATE_SHARE = 0.6, 0.2, 0.04
+_SHORTEST_STRETCH = 2_000
 _REFRESH = 0.4  # of the effort of the first fit
 
 
@@ -41,29 +51,40 @@ def train(
     progress: Progress = silent,
 ) -> gate.Verdict:
     """Train on the first `stop` edges of a graph in time order. Without `embeddings`, only the ranker is fitted."""
-    graph = ledger.graph
-    targets = targets_in(graph, 0, stop, stop)
-    if len(targets) < FEWEST_EVENTS:
-        raise TooFewEventsError(f"training needs {FEWEST_EVENTS} events of a target type, and there are {len(targets)}")
-    for_gate = min(int(len(targets) * _GATE_SHARE), gate.EVENTS)
-    for_ranker = min(int(len(targets) * _RANKER_SHARE), listwise.EVENTS)
-    ranker_start, gate_start = int(targets[-for_gate - for_ranker]), int(targets[-for_gate])
-
+    if stop > WINDOW:
+        ledger, stop = Ledger(replace(ledger.graph, size=stop).in_time_order(WINDOW)), WINDOW
+    graph, signals, cuts = ledger.graph, Signals(), _cuts(ledger.graph, stop)
     # The matrices are small, so torch's threads gain little, and they spin when a server has one of the cores.
     torch.set_num_threads(1)
     embedder, fitter = Embedder(graph, stop, seed), NetworkFitter(graph, networks, seed, progress)
-    version = embedder.fit(ranker_start, 1.0, progress) if embeddings else Version(types=embedder.types)
-    state = State(ledger, fitter.with_encoder(version, ranker_start))
+    version = embedder.fit(cuts[0], 1.0, progress) if embeddings else Version(types=embedder.types)
+    examples, ranker = [], None
     with ThreadPoolExecutor(1) as beside:
-        refreshing = beside.submit(embedder.fit, gate_start, _REFRESH, silent) if embeddings else None
-        lists = listwise.collect(state, ranker_start, gate_start, seed, progress)
-        signals = state.signals
-        del state, embedder
-        ranker = listwise.fit(lists, seed, progress) or hand_set_network()
-        del lists
-        if refreshing:
-            progress("Embeddings, again", 0.0)
-            version = refreshing.result()
-    version = fitter.with_sequencer(fitter.with_encoder(version, gate_start), gate_start)
-    version = replace(version, ranker=ranker, until=float(graph.edges.time[gate_start - 1]))
-    return gate.judge(State(ledger, version, signals=signals), live, gate_start, stop, progress)
+        for start, end in pairwise(cuts):
+            state = State(ledger, fitter.with_encoder(version, start), signals=signals)
+            refreshing = beside.submit(embedder.fit, end, _REFRESH, silent) if embeddings else None
+            examples.append(listwise.collect(state, start, end, seed, _within(progress, cuts, start, end)))
+            del state
+            if end == cuts[-1]:
+                ranker = listwise.fit(examples, seed, progress)
+            version = refreshing.result() if refreshing else version
+    del embedder, examples
+    version = fitter.with_sequencer(fitter.with_encoder(version, cuts[-1]), cuts[-1])
+    version = replace(version, ranker=ranker or hand_set_network(), until=float(graph.edges.time[cuts[-1] - 1]))
+    return gate.judge(State(ledger, version, signals=signals), live, cuts[-1], stop, progress)
+
+
+def _cuts(graph: Graph, stop: int) -> list[int]:
+    """The edges at which each of the ranker's stretches starts, and then the gate's."""
+    targets = targets_in(graph, 0, stop, stop)
+    if len(targets) < FEWEST_EVENTS:
+        raise TooFewEventsError(f"training needs {FEWEST_EVENTS} events of a target type, and there are {len(targets)}")
+    gate_start = len(targets) - min(int(len(targets) * _GATE_SHARE), gate.EVENTS)
+    for_ranker = min(int(len(targets) * _RANKER_SHARE), listwise.EVENTS)
+    stretches = max(1, round(for_ranker / max(len(targets) * _STRETCH_SHARE, _SHORTEST_STRETCH)))
+    return targets[np.linspace(gate_start - for_ranker, gate_start, stretches + 1).astype(int)].tolist()
+
+
+def _within(progress: Progress, cuts: list[int], start: int, end: int) -> Progress:
+    """Reports one stretch as its part of them all."""
+    return lambda stage, done: progress(stage, (start - cuts[0] + done * (end - start)) / (cuts[-1] - cuts[0]))

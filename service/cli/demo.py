@@ -39,10 +39,8 @@ def demo(
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the folder is deleted
     with TemporaryDirectory(prefix="nextedge-demo-") as folder:
-        settings, touches = (
-            load_settings(store=folder, snapshots=folder, port=port, log_level="warning"),
-            shop.touches(seed),
-        )
+        settings = load_settings(store=folder, snapshots=folder, port=port, log_level="warning", churn_days=0.5)
+        touches = shop.touches(seed)
         with server.listening(settings) as listener:
             with closing(open_store(folder)) as store, progress_bars() as progress:
                 progress("Compiling", 0.0)

@@ -27,11 +27,13 @@ def fill(store: Store, touches: Iterator[Touch], events: int, seed: int) -> None
 
 
 def keep_flowing(url: str, key: str | None, touches: Iterator[Touch]) -> None:
-    """Post events through the API, as an app would, for as long as the process lives."""
+    """Post events and ask for predictions, as an app would, for as long as the process lives."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     while True:
-        body = json.dumps([touch._asdict() for touch in islice(touches, _PER_SECOND // 4)]).encode()
+        events = [touch._asdict() for touch in islice(touches, _PER_SECOND // 4)]
+        calls = {"/v1/events": json.dumps(events).encode(), f"/v1/predict?user={events[-1]['user']}": None}
         with suppress(OSError):  # the server is starting or stopping
-            opener.open(urllib.request.Request(f"{url}/v1/events", body, headers), timeout=60).close()
+            for path, body in calls.items():
+                opener.open(urllib.request.Request(url + path, body, headers), timeout=60).close()
         time.sleep(0.25)

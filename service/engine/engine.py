@@ -76,11 +76,15 @@ class Engine:
             if self.ready and self.state.ledger.position != self._saved:
                 recovery.save(self.state, self._snapshots)
 
+    def check_room(self) -> None:
+        """Callers may ask before they parse a request, so that refusing it costs next to nothing."""
+        if self.queued_rows >= QUEUED_ROWS or len(self._writes) >= QUEUED_WRITES:
+            raise BusyError("too many writes are waiting; nothing was stored")
+
     async def write(self, record: Record) -> Receipt:
         """Returns when the record is durable and applied. Events that wait together are committed as one record."""
         rows = len(record.items) if isinstance(record, Events | records.Items) else 1
-        if self.queued_rows + rows > QUEUED_ROWS or len(self._writes) >= QUEUED_WRITES:
-            raise BusyError("too many writes are waiting; nothing was stored")
+        self.check_room()
         write = _Write(record, rows, asyncio.get_running_loop().create_future())
         self._writes.append(write)
         self.queued_rows += rows
@@ -189,11 +193,15 @@ class Engine:
         change, stop = state.apply(position, record), state.graph.size
         sampled = self.accuracy.sample(start, stop)
         step = _SLICE if time.monotonic() - self._read_at < 1 else _QUIET_SLICE
+        pause_at = 0.0
         for edge in sorted({*sampled, *range(start + step, stop, step)}):
             state.advance(edge)
             if edge in sampled:
                 self.accuracy.score(self._ranker, edge)
-            await asyncio.sleep(0)
+            if (paused := time.monotonic()) >= pause_at:
+                await asyncio.sleep(0)
+                # Go on for as long as the others took, or a flood of requests would leave applying no time at all.
+                pause_at = 2 * time.monotonic() - paused
         state.advance()
         self.offset, self.events_applied = position.offset, self.events_applied + stop - start
         if state.ledger.stale:
