@@ -11,13 +11,21 @@ from nextedge.storage.ledger import Ledger
 SETS = "wikipedia", "ml-100k", "yoochoose-100k"
 
 
-def chosen_sets(description: str) -> Iterator[tuple[str, Ledger]]:
+def data_file(folder: Path, name: str) -> Path:
+    if not (paths := sorted(folder.glob(f"{name}.csv*"))):
+        raise SystemExit(f"there is no {name}.csv in {folder}")
+    return paths[0]
+
+
+def read_set(folder: Path, name: str) -> Ledger:
+    return ledger_of(read_events(data_file(folder, name)), {})
+
+
+def chosen_sets(description: str, default: tuple[str, ...] = SETS) -> Iterator[tuple[str, Ledger]]:
     """Those that the command line names, one at a time."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path, help="holds NAME.csv or NAME.csv.gz")
-    parser.add_argument("--sets", nargs="+", default=SETS, metavar="NAME")
+    parser.add_argument("--sets", nargs="+", default=default, metavar="NAME")
     options = parser.parse_args()
     for name in options.sets:
-        if not (paths := sorted(options.folder.glob(f"{name}.csv*"))):
-            parser.error(f"there is no {name}.csv in {options.folder}")
-        yield name, ledger_of(read_events(paths[0]), {})
+        yield name, read_set(options.folder, name)

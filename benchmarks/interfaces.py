@@ -22,9 +22,9 @@ import polars as pl
 
 from nextedge_client import Client
 
+from .interactions import data_file
 from .load import Server, run, timed
 from .scale import peak_of
-from .serving import data_file
 
 CALLS = 60
 Calls = dict[str, Callable[[], object]]

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+HEADER = "| Work | Figure | Baseline | Ratio | Goal |\n|---|---|---|--:|---|"
+
 
 class Row(NamedTuple):
     work: str
@@ -14,9 +16,13 @@ class Row(NamedTuple):
     goal: str
 
 
+def line(row: Row) -> str:
+    ratio = "" if row.ratio is None else f"{row.ratio:.2f}×"
+    return f"| {row.work} | {row.figure} | {row.baseline} | {ratio} | {row.goal} |"
+
+
 def print_table(rows: Iterable[Row]) -> None:
     """Print Markdown, a row as soon as it is measured."""
-    print("| Work | Figure | Baseline | Ratio | Goal |\n|---|---|---|--:|---|")
+    print(HEADER)
     for row in rows:
-        ratio = "" if row.ratio is None else f"{row.ratio:.2f}×"
-        print(f"| {row.work} | {row.figure} | {row.baseline} | {ratio} | {row.goal} |", flush=True)
+        print(line(row), flush=True)

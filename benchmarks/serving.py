@@ -1,12 +1,15 @@
 """Ingest and predictions over HTTP, and loading without it: `python -m benchmarks.serving DATA`."""
 
+import os
 import shutil
 import sqlite3
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -18,15 +21,12 @@ from nextedge.service.engine.warmup import compile_kernels
 from nextedge.storage.files.events import read_events
 from nextedge.storage.locations import open_store
 
+from .interactions import data_file
 from .load import Server, empty_server, posts, predictions, run, timed, wrk
 from .rows import Row, print_table
 
 SETS = {"wikipedia": "≥ 0.4×", "ml-100k": "≥ 0.4×", "completejourney": "≥ 0.3×"}
 ROUNDS, SECONDS = 3, 2
-
-
-def data_file(data: Path, name: str) -> Path:
-    return next(data.glob(f"{name}.csv*"))
 
 
 def sqlite_rate(events: pl.DataFrame, folder: Path) -> float:
@@ -66,10 +66,23 @@ def _p99_row(name: str, server: Server, events: pl.DataFrame, capacity: float, b
     return Row(work, f"{busy:.1f} ms", f"no ingest: {alone:.1f} ms", busy / alone, "≤ 3×")
 
 
+def _training_row(seconds: float, data: Path) -> Row:
+    """SASRec needs an environment of its own, whose interpreter PEERS_PYTHON names."""
+    work, figure = "The whole `nextedge train`, ml-100k", f"{seconds:.1f} s"
+    if "PEERS_PYTHON" not in os.environ:
+        return Row(work, figure, "not run: PEERS_PYTHON is not set", None, "≥ 10×")
+    command = [os.environ["PEERS_PYTHON"], "-m", "benchmarks.peers.sasrec", data, "--sets", "ml-100k", "--time-only"]
+    short, long = (timed(partial(subprocess.check_output, [*command, "--epochs", str(epochs)])) for epochs in (1, 6))
+    peer = short + 99 * (long - short) / 5
+    return Row(work, figure, f"SASRec, 100 epochs, extrapolated from 1 and 6: {peer:.0f} s", peer / seconds, "≥ 10×")
+
+
 def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
     events, store = read_events(file).frame, folder / name
     run("import", file, store=store)
-    run("train", store=store)
+    training = timed(lambda: run("train", store=store))
+    if name == "ml-100k":
+        yield _training_row(training, file.parent)
     with Server(shutil.copytree(store, folder / "served")) as server:
         asking, singles, batches = (
             predictions(events),

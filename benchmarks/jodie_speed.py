@@ -1,0 +1,104 @@
+"""JODIE against plain torch, in CPU time on one thread: `python -m benchmarks.jodie_speed DATA`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.functional import normalize
+
+from nextedge.models.jodie.cells import context_length, initial_weights
+from nextedge.models.jodie.dynamics import Dynamics
+from nextedge.models.jodie.recurrence import Recurrence
+from nextedge.models.jodie.training import Trainer
+from nextedge.models.statics import stand_ins
+from nextedge.models.version import Version
+from nextedge.storage.graph import Graph
+from nextedge.storage.ids import digests
+
+from .interactions import read_set
+from .rows import Row, print_table
+
+EVENTS = 60_000
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def t_batches(cells, statics, stream, steps, wanted):
+    """`Recurrence` in plain torch: events with no node in common go through the cells together."""
+    events = steps.events
+    reads = np.stack([stream.user_rows[events], stream.item_rows[events]])
+    depth = {}
+    for event, user, item in zip(events.tolist(), *reads.tolist(), strict=True):
+        depth[event + 1] = 1 + max(depth.get(user, -1), depth.get(item, -1))
+    depths = np.array(list(depth.values()))
+    rows = np.unique(np.concatenate([events + 1, *reads, *wanted]))
+    users, items = torch.from_numpy(stream.users[rows]), torch.from_numpy(stream.items[rows])
+    at_user, at_item, written = torch.from_numpy(rows.searchsorted(np.vstack([reads, events + 1])))
+    driven = torch.cat([statics[steps.statics], torch.from_numpy(stream.contexts[events])], 1) @ cells[128:]
+    order = np.argsort(depths, kind="stable")
+    sizes = np.bincount(depths).tolist()
+    for batch, drive in zip(torch.from_numpy(order).split(sizes), driven[order].split(sizes), strict=True):
+        before = torch.cat([users.index_select(0, at_user[batch]), items.index_select(0, at_item[batch])], 1)
+        user, item = normalize(torch.addmm(drive, before, cells[:128]).tanh().view(-1, 2, 64), dim=2).unbind(1)
+        users.index_copy_(0, written[batch], user)
+        items.index_copy_(0, written[batch], item)
+    stream.users[rows], stream.items[rows] = users.detach().numpy(), items.detach().numpy()
+    return users[rows.searchsorted(wanted[0])], items[rows.searchsorted(wanted[1])]
+
+
+def _training_row(name: str, graph: Graph) -> Row:
+    rates, weights = [], []
+    for recur in (Recurrence.apply, t_batches):
+        trainer = Trainer(
+            graph.edges.take(slice(graph.size)), graph.type_roles, np.ones(1, np.uint8), initial_weights(), 0
+        )
+        trainer.recur = recur
+        vectors = stand_ins(digests([*graph.items.names, ""])), np.zeros((len(graph.users), 64), np.float32)
+        trainer.fit(*vectors, 3_000, 1.0)
+        weights.append(trainer.weights().cells)
+        rates.append(EVENTS / _seconds(lambda trainer=trainer, vectors=vectors: trainer.fit(*vectors, EVENTS, 1.0)))
+    if np.abs(weights[0] - weights[1]).mean() > 1e-5:
+        raise RuntimeError("the two do not train the same model")
+    figure, baseline = f"{rates[0]:,.0f} events/s", f"t-batches in torch: {rates[1]:,.0f}"
+    return Row(f"JODIE training, {name}", figure, baseline, rates[0] / rates[1], "≥ 5×")
+
+
+@torch.inference_mode()
+def _one_by_one(graph: Graph, count: int) -> None:
+    cells = [torch.nn.RNNCell(128 + context_length(0), 64) for _ in range(2)]
+    users, items, statics = torch.zeros(len(graph.users), 64), *torch.zeros(2, len(graph.items), 64)
+    context = torch.zeros(context_length(0))
+    for user, item in zip(graph.edges.user[:count].tolist(), graph.edges.item[:count].tolist(), strict=True):
+        users[user], items[item] = (
+            normalize(cells[0](torch.cat([items[item], statics[item], context]), users[user]), dim=0),
+            normalize(cells[1](torch.cat([users[user], statics[item], context]), items[item]), dim=0),
+        )
+
+
+def _update_row(graph: Graph) -> Row:
+    dynamics, version = Dynamics(), Version()
+    dynamics.reserve(graph, version)
+    dynamics.advance(graph.edges, version.jodie, 1)
+    ours = graph.size / _seconds(lambda: dynamics.advance(graph.edges, version.jodie, graph.size))
+    theirs = 10_000 / _seconds(lambda: _one_by_one(graph, 10_000))
+    return Row(
+        "JODIE update, wikipedia", f"{ours:,.0f} events/s", f"torch `RNNCell`: {theirs:,.0f}", ours / theirs, "≥ 40×"
+    )
+
+
+def measure(data: Path) -> Iterator[Row]:
+    torch.set_num_threads(1)
+    graphs = {name: read_set(data, name).graph for name in ("wikipedia", "ml-100k")}
+    yield _update_row(graphs["wikipedia"])
+    yield from (_training_row(name, graph) for name, graph in graphs.items())
+
+
+if __name__ == "__main__":
+    print_table(measure(Path(sys.argv[1])))
