@@ -43,10 +43,11 @@ class State:
                 self.advance()
                 self.signals.merge(self.graph, visitor, user)
                 self.dynamics.merge(visitor, user)
-            case Erased(user) if user >= 0:
+            case Erased(users) if users:
                 self.advance()
-                self.signals.erase(user)
-                self.dynamics.erase(user)
+                for user in users:
+                    self.signals.erase(user)
+                    self.dynamics.erase(user)
         return change
 
     def advance(self, stop: int | None = None) -> None:

@@ -33,6 +33,8 @@ class Ids:
 
     def __post_init__(self) -> None:
         self._rows = _Numbering(self.names)
+        self._by_digest: dict[int, int] = {}
+        self._digested = 0
 
     def __len__(self) -> int:
         return len(self.names)
@@ -40,6 +42,13 @@ class Ids:
     def find(self, name: str) -> int:
         """The row of `name`, or -1."""
         return self._rows.get(name, -1)
+
+    def with_digests(self, keys: Sequence[int]) -> list[str]:
+        """The names that have one of these digests. Few tables are ever asked, so the index is built here."""
+        new = range(self._digested, len(self.names))
+        self._by_digest.update(zip(digests(self.names[new.start :]).tolist(), new, strict=True))
+        self._digested = new.stop
+        return [name for key in keys if key in self._by_digest and (name := self.names[self._by_digest[key]])]
 
     def intern(self, names: Sequence[str]) -> Ints:
         """The row of each name. Unknown names get new rows."""

@@ -30,7 +30,7 @@ class Merged(NamedTuple):
 
 
 class Erased(NamedTuple):
-    user: int  # -1 if there was no such user
+    users: list[int]  # the rows that held their history
     digests: list[int]  # of all their IDs
 
 
@@ -77,7 +77,9 @@ class Ledger:
             case records.Erase():
                 keys = record.digests if record.user is None else digests(graph.names_of(record.user)).tolist()
                 graph.bury(keys, record.at)
-                return Erased(-1 if record.user is None else graph.erase(record.user), keys)
+                # Compaction removes their events before their name, but a reader may have passed those already.
+                names = graph.users.with_digests(keys) if record.user is None else [record.user]
+                return Erased([row for row in map(graph.erase, names) if row >= 0], keys)
         return None
 
     def _admit(self, events: Events) -> Admitted:

@@ -14,6 +14,7 @@ from nextedge.models.ranking.ranker import Query, Ranker
 from nextedge.service.engine import recovery
 from nextedge.service.engine.engine import Engine
 from nextedge.storage import records
+from nextedge.storage.compaction import compact
 from nextedge.storage.locations import open_store
 from nextedge.storage.records import Events
 
@@ -111,3 +112,15 @@ def test_the_cap_on_edges_keeps_the_newest_in_memory_and_all_in_the_count(snapsh
     snapshotted.append(records.encode(records.Schema(max_edges=1_000)))
     state = recovery.replay(snapshotted)
     assert (state.events, state.graph.edges.time[: state.graph.size].tolist()) == (6_000, newest.tolist())
+
+
+def test_a_state_that_read_the_log_before_a_compaction_still_drops_those_it_erased(tmp_path):
+    store = open_store(str(tmp_path))
+    store.append(records.encode(Events(["kept", "visitor", "erased"], ["a", "b", "c"], np.arange(3.0))))
+    state = recovery.replay(store)
+    store.append(records.encode(records.Merge("visitor", "erased", 3.0)))
+    compact(store, store.append(records.encode(records.Erase(4.0, "erased"))).position.offset, 0)
+    recovery.catch_up(state, store)
+    assert [state.graph.find_user(user) for user in ("kept", "visitor", "erased")] == [0, -1, -1]
+    assert (state.events, state.graph.user_count) == (1, 1)
+    store.close()
