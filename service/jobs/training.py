@@ -8,7 +8,7 @@ from ...models.risk.features import DAY
 from ...models.training.gate import Verdict
 from ...models.training.pipeline import TooFewEventsError, train
 from ...storage import records
-from ...storage.ledger import Ledger, ledger_in_time_order
+from ...storage.ledger import Ledger, ledger_in_time_order, settings_of
 from ...storage.registry import Description, Registry
 from ...storage.store import Store, entries
 from ..engine.recovery import load_version
@@ -66,6 +66,7 @@ def _publish(store: Store, ledger: Ledger, verdict: Verdict, started: float) -> 
     name, now = registry.next_version(ledger.version), time.time()
     description = Description(name, now, ledger.position.offset, size, now - started, *verdict[1:])
     registry.publish(description, verdict.version.tensors())
+    live = settings_of(entries(store, ledger.position.offset)).version or ledger.version  # a rollback may have come
     activated_at = store.append(records.encode(records.Activate(name))).position.offset if verdict.passed else 0
-    registry.prune(ledger.version)
+    registry.prune(live)
     return description, activated_at

@@ -2,12 +2,23 @@
 
 import json
 import threading
+from contextlib import closing
 
 import httpx
 import numpy as np
 import pytest
 from harness import Server, eventually, run
 from streams import shop_events, write_csv
+
+from nextedge.models.progress import silent
+from nextedge.models.training.gate import Verdict
+from nextedge.models.version import Version
+from nextedge.service.engine.recovery import replay
+from nextedge.service.jobs import training
+from nextedge.service.settings import Settings
+from nextedge.storage import records
+from nextedge.storage.locations import open_store
+from nextedge.storage.registry import KEPT, Registry
 
 
 def test_one_event_moves_both_vectors_and_shows_in_the_next_prediction(trained_store):
@@ -93,3 +104,18 @@ def test_a_replay_over_http_gives_the_figures_of_evaluate(tmp_path):
     assert "Co-occurrence" in run("evaluate", whole, "--store", store).stdout
     too_early = run("evaluate", tmp_path / "start.csv", "--store", store, check=False)
     assert too_early.returncode == 1 and "trained on events later" in too_early.stderr
+
+
+def test_a_version_made_live_during_a_run_outlasts_the_pruning_after_it(tmp_path, monkeypatch):
+    with closing(open_store(str(tmp_path))) as store:
+        for number in range(1, KEPT + 1):
+            Registry(store).save(f"v{number}", Version().tensors())
+        store.append(records.encode(records.Activate(f"v{KEPT}")))
+
+        def lose_after_a_rollback(*_, **__):
+            store.append(records.encode(records.Activate("v1")))
+            return Verdict(Version(), False, "worse", {})
+
+        monkeypatch.setattr(training, "train", lose_after_a_rollback)
+        assert training.run_training(store, Settings(), silent).state == "rejected"
+        assert replay(store).model == "v1"
