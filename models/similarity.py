@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..storage.arrays import Floats, Ints
-from ..storage.catalogue import SHOWN, Selection
+from ..storage.catalogue import SHOWN, Condition, Selection
+from ..storage.graph import Graph
 from ..storage.kernels import kernel
 from .simd import load, total
 from .state import State
@@ -30,7 +31,9 @@ def similar_items(state: State, item: int, count: int, selection: Selection | No
     if len(rows) > EXACT:
         linked = counts.links[counts.items[item]["links"]]["item"]
         near = vectors.graph_items[statics.neighbours[vectors.item_rows[item]]] - 1
-        rows = np.concatenate([near[near >= 0], linked, counts.pool, rows[: count + 256]])
+        rows = np.concatenate([near[near >= 0], linked, counts.pool, _spare(graph, selection, count + 256)])
+        if not counts.items[item]["links"]:
+            rows = np.concatenate([rows, _in_same_categories(graph, item)])
         if selection is not None:
             rows = rows[rows < len(selection.mask)]
             rows = rows[selection.mask[rows]]
@@ -39,6 +42,24 @@ def similar_items(state: State, item: int, count: int, selection: Selection | No
         topics, own = listings["topics"][rows], listings["topics"][item]
         return _best(rows, np.bitwise_count(topics & own) / np.maximum(np.bitwise_count(topics | own), 1), count)
     return _nearest(statics.items, vectors.item_rows, vectors.items, item, rows, count)
+
+
+def _spare(graph: Graph, selection: Selection | None, count: int) -> Ints:
+    """The first `count` items that may be shown, so that a list is filled however few the links lead to."""
+    total, reach = len(graph.items if selection is None else selection.items), count
+    while True:
+        rows = np.arange(min(reach, total), dtype=np.int32) if selection is None else selection.items[:reach]
+        rows = rows[graph.catalogue.listings["status"][rows] == SHOWN]
+        if len(rows) >= count or reach >= total:
+            return rows[:count]
+        reach *= 4
+
+
+def _in_same_categories(graph: Graph, item: int) -> Ints:
+    described = graph.catalogue.get(item)
+    if not (described and described.categories):
+        return np.zeros(0, np.int32)
+    return graph.catalogue.select([Condition(None, tuple(described.categories))]).items[-EXACT:]
 
 
 def similar_users(state: State, user: int, count: int) -> Nearest:
