@@ -147,6 +147,7 @@ async def neighbors(engine: Live, asked: Annotated[NeighborsQuery, Query()]) -> 
         stop = min(stop, bisect_left(numbers, float(time), key=time_of) + int(place))
     edges: list[Edge] = []
     while stop > start and len(edges) < asked.limit:
+        stop = start + _up_to_last_shown(graph, numbers[start:stop])
         first = max(start, stop - asked.limit + len(edges))
         edges, stop = edges + shown_edges(graph, numbers[first:stop][::-1]), first
     cursor = None
@@ -154,6 +155,20 @@ async def neighbors(engine: Live, asked: Annotated[NeighborsQuery, Query()]) -> 
         oldest = float(time_of(numbers[stop]))
         cursor = f"{oldest!r}_{stop - bisect_left(numbers, oldest, key=time_of)}"
     return Json({"edges": edges, "cursor": cursor})
+
+
+def _up_to_last_shown(graph: Graph, numbers: Ints) -> int:
+    """How many of these edges come before their last run of deleted items and erased users, which may be long."""
+    stop, reach, status = len(numbers), 16, graph.catalogue.listings["status"]
+    while stop:
+        first = max(0, stop - reach)
+        block = numbers[first:stop]
+        users, shown = graph.edges.user[block].tolist(), (status[graph.edges.item[block]] != DELETED).nonzero()[0]
+        for place in shown[::-1].tolist():
+            if users[place] not in graph.gone:
+                return first + int(place) + 1
+        stop, reach = first, 2 * reach
+    return 0
 
 
 def shown_edges(graph: Graph, numbers: Ints) -> list[Edge]:

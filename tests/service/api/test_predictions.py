@@ -137,6 +137,16 @@ def test_vectors_are_served_and_a_users_moves_with_time(shop):
     assert [each["metadata"]["categories"] for each in similar] == [["Camping"]] * 5
 
 
+def test_neighbors_page_across_long_runs_of_a_deleted_item(api, own):
+    items = [f"{own}-gone" if n % 500 != 7 else f"n{n}" for n in range(2_000)]
+    api.post("/v1/events", [{"user": own, "item": item, "timestamp": 100 + n} for n, item in enumerate(items)])
+    api.call("DELETE", "/v1/items", item=f"{own}-gone")
+    first = api.get("/v1/neighbors", user=own, limit=3)
+    second = api.get("/v1/neighbors", user=own, limit=3, cursor=first["cursor"])
+    assert [edge["item"] for edge in first["edges"] + second["edges"]] == ["n1507", "n1007", "n507", "n7"]
+    assert second["cursor"] is None
+
+
 def test_neighbors_page_through_ties_while_events_arrive(api, own):
     api.post("/v1/events", [{"user": own, "item": f"n{n}", "timestamp": 100.5 + n // 7} for n in range(30)])
     found, query = [], {"user": own, "limit": 4}
