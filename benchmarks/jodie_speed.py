@@ -11,7 +11,6 @@ from torch.nn.functional import normalize
 
 from nextedge.models.jodie.cells import context_length, initial_weights
 from nextedge.models.jodie.dynamics import Dynamics
-from nextedge.models.jodie.recurrence import Recurrence
 from nextedge.models.jodie.training import Trainer
 from nextedge.models.statics import stand_ins
 from nextedge.models.version import Version
@@ -21,7 +20,11 @@ from nextedge.storage.ids import digests
 from .interactions import read_set
 from .rows import Row, print_table
 
-EVENTS = 60_000
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+import plain_torch
+
+EVENTS = 150_000
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -30,36 +33,14 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
-def t_batches(cells, statics, stream, steps, wanted):
-    """`Recurrence` in plain torch: events with no node in common go through the cells together."""
-    events = steps.events
-    reads = np.stack([stream.user_rows[events], stream.item_rows[events]])
-    depth = {}
-    for event, user, item in zip(events.tolist(), *reads.tolist(), strict=True):
-        depth[event + 1] = 1 + max(depth.get(user, -1), depth.get(item, -1))
-    depths = np.array(list(depth.values()))
-    rows = np.unique(np.concatenate([events + 1, *reads, *wanted]))
-    users, items = torch.from_numpy(stream.users[rows]), torch.from_numpy(stream.items[rows])
-    at_user, at_item, written = torch.from_numpy(rows.searchsorted(np.vstack([reads, events + 1])))
-    driven = torch.cat([statics[steps.statics], torch.from_numpy(stream.contexts[events])], 1) @ cells[128:]
-    order = np.argsort(depths, kind="stable")
-    sizes = np.bincount(depths).tolist()
-    for batch, drive in zip(torch.from_numpy(order).split(sizes), driven[order].split(sizes), strict=True):
-        before = torch.cat([users.index_select(0, at_user[batch]), items.index_select(0, at_item[batch])], 1)
-        user, item = normalize(torch.addmm(drive, before, cells[:128]).tanh().view(-1, 2, 64), dim=2).unbind(1)
-        users.index_copy_(0, written[batch], user)
-        items.index_copy_(0, written[batch], item)
-    stream.users[rows], stream.items[rows] = users.detach().numpy(), items.detach().numpy()
-    return users[rows.searchsorted(wanted[0])], items[rows.searchsorted(wanted[1])]
-
-
 def _training_row(name: str, graph: Graph) -> Row:
     rates, weights = [], []
-    for recur in (Recurrence.apply, t_batches):
+    for plain in (False, True):
         trainer = Trainer(
             graph.edges.take(slice(graph.size)), graph.type_roles, np.ones(1, np.uint8), initial_weights(), 0
         )
-        trainer.recur = recur
+        if plain:
+            trainer.recur, trainer.softmax = plain_torch.t_batches, plain_torch.softmax
         vectors = stand_ins(digests([*graph.items.names, ""])), np.zeros((len(graph.users), 64), np.float32)
         trainer.fit(*vectors, 3_000, 1.0)
         weights.append(trainer.weights().cells)

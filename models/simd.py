@@ -147,6 +147,18 @@ def tanh(lanes: Lanes) -> Lanes:
 
 
 @inlined
+def exp(lanes: Lanes) -> Lanes:
+    """Within 2e-4 of its value, for lanes clamped to ±30: a Taylor series at x / 128, squared seven times."""
+    x = minimum(maximum(lanes, splat(-30.0)), splat(30.0)) * splat(1 / 128)
+    power = splat(1.0)
+    for degree in range(5, 0, -1):
+        power = splat(1.0) + power * x * splat(1 / degree)
+    for _ in range(7):
+        power = power * power
+    return power
+
+
+@inlined
 def product(vectors: Floats, row: int, matrix: Floats, first: int, column: int) -> Lanes:
     """`vectors[row] @ matrix[first : first + n, column : column + 64]`, for rows of even length n."""
     even = odd = splat(0.0)  # two chains hide the latency of fused multiply-adds

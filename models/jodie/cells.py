@@ -7,7 +7,7 @@ import numpy as np
 from ...storage.arrays import Bytes, Floats, Ints, aligned
 from ...storage.graph import Edges
 from ...storage.kernels import inlined, kernel
-from ..simd import WIDTH, Lanes, load, product, splat, store, tanh, total
+from ..simd import WIDTH, Lanes, load, prefetch, product, splat, store, tanh, total
 
 # The rows of `Weights.cells`. Its first 64 columns are the user's cell, and the rest the item's.
 USER, ITEM, STATIC, CONTEXT = range(0, 4 * WIDTH, WIDTH)
@@ -105,7 +105,13 @@ class Steps(NamedTuple):
 @kernel
 def unroll(cells: Floats, inputs: Inputs, steps: Steps, lengths: Floats) -> None:
     for index in range(len(steps.events)):
-        event = steps.events[index]
+        event, coming = steps.events[index], steps.events[min(index + 2, len(steps.events) - 1)]
+        prefetch(inputs.contexts, coming, 0)
+        for column in range(0, WIDTH, 16):
+            prefetch(inputs.users, steps.user_rows[coming], column)
+            prefetch(inputs.items, steps.item_rows[coming], column)
+            prefetch(inputs.users, coming + 1, column)
+            prefetch(inputs.items, coming + 1, column)
         rows = steps.user_rows[event], steps.item_rows[event], steps.statics[index], event
         user, lengths[index, 0] = step(cells, inputs, rows, 0)
         item, lengths[index, 1] = step(cells, inputs, rows, WIDTH)

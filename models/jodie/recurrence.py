@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...storage.arrays import Bytes, Floats, Ints, zeros
+from ...storage.arrays import Bytes, Floats, Ints, aligned, zeros
 from ...storage.graph import NEGATIVE, Edges
 from ...storage.kernels import kernel
 from ..simd import WIDTH
@@ -72,7 +72,7 @@ class Recurrence(torch.autograd.Function):
         grads = zeros((len(steps.events) + 1, 2 * WIDTH), np.float32)
         for side in (0, 1):
             cells.add_rows(grads, side * WIDTH, stream.places[rows[side]], given[side].contiguous().numpy())
-        transposed = np.ascontiguousarray(weights.detach().numpy()[:STATIC].T)
+        transposed = aligned(weights.detach().numpy()[:STATIC].T)
         cells.roll_back(transposed, stream.inputs(statics), steps, lengths, stream.places, grads)
         stream.places[steps.events + 1] = 0
 

@@ -11,19 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn import functional
 
 from ...storage.arrays import Bytes, Floats, Ints, aligned
 from ...storage.graph import TARGET, Edges
 from ..progress import Progress, silent
 from ..signals.popularity import SLOW
-from ..simd import WIDTH
 from .cells import SCALE, USER_GAP, Steps, Weights
 from .recurrence import Recurrence, Stream
+from .softmax import LANE, NEGATIVES, Choices, Softmax
 
-LANES, LANE, NEGATIVES = 32, 32, 128
-UNROLLED = 6  # of the user's events before each lane
+LANES = 32
+UNROLLED = 6  # of the user's events before each lane, at most
 _REPEAT_WORTH = 0.3  # counting already predicts repeats well, so first-time pairs weigh more
 _DROPOUT = 0.2
 # CTDNE has seen these very events, and a new user has no static vector: both argue for leaning on it little.
@@ -37,20 +36,18 @@ class Batch(NamedTuple):
     """Items are rows of `items`, the distinct items that the batch touches."""
 
     events: Ints  # [LANES * LANE], whose items are to be predicted
-    worth: Floats  # of each in the softmax's loss
-    steps: Steps
     items: Ints
-    lasts: Ints  # each event's user's last item
-    keys: Ints  # [LANES, LANE + NEGATIVES]: the events' items, then the negatives
-    key_rows: Ints  # the rows of the keys' dynamic vectors
+    steps: Steps
+    choices: Choices
 
 
 class Trainer:
-    """`recur` is `Recurrence.apply`, or another way to the same states and gradients."""
+    """`recur` and `softmax` are the two kernels, which a benchmark replaces with plain torch."""
 
     def __init__(self, edges: Edges, roles: Bytes, type_slots: Bytes, weights: Weights, seed: int) -> None:
         self.stream = Stream(edges, roles, type_slots, weights.scaling.shape[1])
         self.recur: Callable[..., Any] = Recurrence.apply
+        self.softmax: Callable[..., Any] = Softmax.apply
         untrained = (weights.scaling[SCALE] == 1).all()
         self._scaling = _fit_scaling(self.stream, weights) if untrained else weights.scaling
         self.stream.describe(self._scaling)
@@ -106,21 +103,30 @@ class Trainer:
         keys = stream.edges.item[np.hstack([lanes, drawn])]
         key_rows, events = stream.rows_before(keys, lanes[:, 0].copy()), lanes.ravel()
 
-        rows = [stream.user_rows[events]]
-        for _ in range(UNROLLED - 1):
-            rows.append(stream.user_rows[rows[-1][rows[-1] > 0] - 1])
-        ordered = np.sort(np.concatenate([*rows, stream.last_rows[events]]))
-        unrolled = ordered[np.diff(ordered, prepend=0) > 0] - 1
+        unrolled = self._leading_to(events)
         lasts = np.where(stream.last_items[events] < 0, no_item, stream.last_items[events])
         touched = np.concatenate([keys.ravel(), lasts, stream.edges.item[unrolled]])
-        items, local = np.unique(touched, return_inverse=True)
-        at_keys, at_lasts, at_steps = np.split(local.astype(np.int32), [keys.size, keys.size + len(lasts)])
+        numbers = np.empty(no_item + 1, np.int32)
+        numbers[touched] = np.arange(len(touched))  # one of each item's places wins: cheaper than `np.unique`
+        items = touched[numbers[touched] == np.arange(len(touched))]
+        numbers[items] = np.arange(len(items))
+        at_keys, at_lasts, at_steps = np.split(numbers[touched], [keys.size, keys.size + len(lasts)])
         # An item with no past is never a negative, so as an answer it would teach that being new is a sure win.
         worth = self._worth[events] * (key_rows[:, :LANE].ravel() > 0)
         worth /= max(1.0, worth.sum())
-        return Batch(
-            events, worth, stream.steps(unrolled, at_steps), items, at_lasts, at_keys.reshape(keys.shape), key_rows
-        )
+        choices = Choices(at_keys.reshape(keys.shape), stream.items, key_rows, at_lasts, worth)
+        return Batch(events, items, stream.steps(unrolled, at_steps), choices)
+
+    def _leading_to(self, events: Ints) -> Ints:
+        """The events to unroll, in order: the last ones of each event's user, and of that user's last item."""
+        stream, rows = self.stream, self.stream.user_rows[events]
+        unrolled = stream.last_rows[events]
+        for _ in range(UNROLLED):
+            ordered = np.sort(np.concatenate([unrolled, rows]))
+            unrolled, rows = ordered[np.diff(ordered, prepend=0) > 0], stream.user_rows[rows[rows > 0] - 1]
+            if len(unrolled) > 1.5 * len(events):  # where many users interleave, each level costs a whole batch
+                break
+        return unrolled - 1
 
     def _loss(self, batch: Batch, statics: torch.Tensor, users: Floats) -> torch.Tensor:
         stream, events, (cells, drift, predictor, gain, stay) = self.stream, batch.events, self._dense
@@ -128,32 +134,18 @@ class Trainer:
         user, last_dynamic = self.recur(cells, self._dropped(statics), stream, batch.steps, rows)
         projected = user * (1 + drift * torch.from_numpy(stream.contexts[events, USER_GAP, None]))
         static = users[stream.edges.user[events]] * (self._random.random((len(events), 1)) < _STATIC_USER_SHARE)
-        last_tuned = statics.index_select(0, torch.from_numpy(batch.lasts))
+        last_tuned = statics.index_select(0, torch.from_numpy(batch.choices.lasts))
         inputs = self._dropped(torch.cat([projected, last_dynamic, last_tuned, torch.from_numpy(static)], 1))
-        predicted = torch.addmm(predictor[-1], inputs, predictor[:-1]).view(LANES, LANE, WIDTH)
-
-        def keys(columns: slice) -> torch.Tensor:
-            tuned = statics.index_select(0, torch.from_numpy(batch.keys[:, columns].ravel())).view(LANES, -1, WIDTH)
-            return torch.addcmul(tuned, gain, torch.from_numpy(stream.items.take(batch.key_rows[:, columns], 0)))
-
-        lasts = batch.lasts.reshape(LANES, LANE, 1)
-        barred = -1e4 * _ones_where(batch.keys[:, None, LANE:] == lasts)
-        wrong = torch.baddbmm(barred, predicted, keys(slice(LANE, None)).mT).logsumexp(2)
-        right = (predicted * keys(slice(LANE))).sum(2)
-        choosing = functional.softplus(wrong - right).ravel() @ torch.from_numpy(batch.worth)
+        choosing = self.softmax(torch.addmm(predictor[-1], inputs, predictor[:-1]), statics, gain, batch.choices)
         # Detached, since on a log of mostly repeats this easy question would crowd out the hard one.
         odds = torch.addmv(stay[-1, 0], inputs.detach(), stay[:-1].ravel())
-        stayed = _ones_where(batch.keys[:, :LANE, None] == lasts).ravel()
+        stayed = torch.from_numpy(stream.edges.item[events] == stream.last_items[events]).float()
         return choosing + functional.binary_cross_entropy_with_logits(odds, stayed)
 
     def _dropped(self, values: torch.Tensor) -> torch.Tensor:
         """Dropout, with a mask cut from one long one: drawing a new one would cost as much as the step."""
         start = self._random.integers(len(self._noise) - values.numel())
         return values * torch.from_numpy(self._noise[start : start + values.numel()]).view_as(values)
-
-
-def _ones_where(mask: NDArray[np.bool_]) -> torch.Tensor:
-    return torch.from_numpy(mask.astype(np.float32))
 
 
 def _fit_scaling(stream: Stream, weights: Weights) -> Floats:
