@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +17,7 @@ SHOWN, HIDDEN, DELETED = 0, 1, 2
 LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("status", "u1"), ("listed", "?")])
 """An item's row. `topics` has two bits set for each category, so that kernels can compare categories."""
 
+_NEWEST = 256
 _SELECTIONS = 128
 _SLACK = 4_096  # replaced terms that are not worth a sweep
 _TERM = np.dtype([("key", "u8"), ("number", "f8"), ("item", "i4")])
@@ -61,7 +63,11 @@ class Catalogue:
     live_terms: int = 0
 
     def __post_init__(self) -> None:
+        self._changed()
+
+    def _changed(self) -> None:
         self._selections: dict[str, Selection] = {}
+        self.newest: Ints = np.fromiter(islice(reversed(self.metadata), _NEWEST), np.int32)  # by first listing
 
     def reserve(self, items: int) -> None:
         self.listings = grown(self.listings, items)
@@ -88,7 +94,7 @@ class Catalogue:
         self.used += len(terms)
         self.live_terms += len(terms)
         if terms or self.live_terms != before:
-            self._selections.clear()
+            self._changed()
 
     def _updated(self, rows: Iterable[int], updates: Iterable[Item]) -> dict[int, Item]:
         """Store the metadata, and return the items whose terms may have changed. A change of stock does not."""
@@ -111,7 +117,7 @@ class Catalogue:
         self.metadata.pop(row, None)
         self.listings[row] = 0, 0, 0, DELETED, False
         self.deleted += 1
-        self._selections.clear()
+        self._changed()
 
     def _drop_terms(self, row: int) -> None:
         _, first, count, status, _ = self.listings[row].item()

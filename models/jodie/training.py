@@ -68,6 +68,8 @@ class Trainer:
 
         The items' vectors `tuned` move in place. Their last row stands for no item, and stays zero.
         """
+        if not len(self._targets):
+            return
         table, squares = torch.from_numpy(tuned), torch.full((len(tuned), 1), 1e-5)
         optimiser = torch.optim.Adam([{"params": self._dense[:-1]}, {"params": self._dense[-1:]}], fused=True)
         everything = self.stream.steps(np.arange(len(self._worth), dtype=np.int32), self.stream.edges.item)

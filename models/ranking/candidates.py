@@ -18,7 +18,6 @@ from .evidence import cooccurrence_share, own_share, transition_share
 from .features import category_share
 
 _PER_NAT = 32  # buckets
-_NEW_ITEMS = 256
 _FEWEST = 128
 _RESERVE = 4_096
 
@@ -28,6 +27,7 @@ class Rules(NamedTuple):
 
     listings: Rows
     items: int
+    newest: Ints  # those last added to the catalogue
     filtered: bool
     passing: Mask  # if filtered, only these
     passers: Ints
@@ -154,8 +154,8 @@ def _trend(desk: Desk, counts: Counts, item: int) -> float:
 def from_trends(desk: Desk, rules: Rules, counts: Counts) -> None:
     """New items with no events, by category; then trending ones; and if those are too few, any that may be shown."""
     summary, offered = desk.summary[0], 0
-    for item in range(rules.items - 1, max(rules.items - _NEW_ITEMS, 0) - 1, -1):
-        if rules.listings[item]["listed"] and counts.items[item]["count"] == 0:
+    for item in rules.newest:
+        if counts.items[item]["count"] == 0:
             offered = _offer(
                 desk, rules, offered, item, 4 * category_share(desk.topics, rules.listings[item]["topics"])
             )

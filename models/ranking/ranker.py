@@ -98,6 +98,7 @@ class Ranker:
         return Rules(
             listings=graph.catalogue.listings,
             items=len(graph.items),
+            newest=graph.catalogue.newest,
             filtered=query.selection is not None,
             passing=passing,
             passers=passers,

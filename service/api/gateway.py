@@ -12,6 +12,7 @@ import time
 import zlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from urllib.parse import unquote_to_bytes
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -80,6 +81,8 @@ class Gateway:
             scope["unchecked"] = True  # Segment's libraries put the key in the body
         if path.startswith("/v1/"):
             self._admit()
+            if b"%" in scope["query_string"]:
+                _check_encoding(scope["query_string"])
             if not self._engine.ready:
                 await self._engine.until_ready()
         content = await self._read(headers, body, receive) if method in ("POST", "PUT", "DELETE") else b""
@@ -111,13 +114,11 @@ class Gateway:
         with suppress(TimeoutError):
             async with asyncio.timeout(_BODY_SECONDS):
                 while more and (message := await receive())["type"] == "http.request":
+                    self._hold(len(message["body"]))
                     body += message["body"]
-                    self._bytes_in_flight += len(message["body"])
                     more = message.get("more_body", False)
                     if len(body) > limits.BODY_BYTES:
                         raise too_large
-                    if self._bytes_in_flight > BODY_BYTES_IN_FLIGHT:
-                        raise BusyError("too many large requests are in progress; nothing was stored")
         if more:
             raise RefusalError(408, "incomplete_body", "body: it did not arrive whole")
         if headers.get(b"content-encoding") != b"gzip":
@@ -128,7 +129,14 @@ class Gateway:
             raise InputError("body: it is not valid gzip") from None
         if len(content) > limits.BODY_BYTES:
             raise too_large
+        self._hold(len(content) - len(body))
+        body[:] = content
         return content
+
+    def _hold(self, size: int) -> None:
+        if self._bytes_in_flight + size > BODY_BYTES_IN_FLIGHT:
+            raise BusyError("too many large requests are in progress; nothing was stored")
+        self._bytes_in_flight += size
 
     def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
         route = scope.get("shortcut") or getattr(scope.get("route"), "path", "other")
@@ -139,3 +147,11 @@ class Gateway:
         if log.isEnabledFor(level):
             fields = {"request_id": request_id.decode(), "method": method, "route": route, "status": status}
             log.log(level, "request", extra={"fields": {**fields, "milliseconds": round(1e3 * seconds, 2)}})
+
+
+def _check_encoding(query: bytes) -> None:
+    """Otherwise IDs in another encoding would all be read as the same replacement character."""
+    try:
+        unquote_to_bytes(query).decode()
+    except UnicodeDecodeError:
+        raise InputError("query: it must be percent-encoded UTF-8") from None
