@@ -63,10 +63,10 @@ class Catalogue:
     live_terms: int = 0
 
     def __post_init__(self) -> None:
-        self._changed()
-
-    def _changed(self) -> None:
         self._selections: dict[str, Selection] = {}
+        self._find_newest()
+
+    def _find_newest(self) -> None:
         self.newest: Ints = np.fromiter(islice(reversed(self.metadata), _NEWEST), np.int32)  # by first listing
 
     def reserve(self, items: int) -> None:
@@ -93,8 +93,9 @@ class Catalogue:
         self.terms[self.used : self.used + len(terms)] = terms
         self.used += len(terms)
         self.live_terms += len(terms)
+        self._find_newest()
         if terms or self.live_terms != before:
-            self._changed()
+            self._selections.clear()
 
     def _updated(self, rows: Iterable[int], updates: Iterable[Item]) -> dict[int, Item]:
         """Store the metadata, and return the items whose terms may have changed. A change of stock does not."""
@@ -117,7 +118,8 @@ class Catalogue:
         self.metadata.pop(row, None)
         self.listings[row] = 0, 0, 0, DELETED, False
         self.deleted += 1
-        self._changed()
+        self._find_newest()
+        self._selections.clear()
 
     def _drop_terms(self, row: int) -> None:
         _, first, count, status, _ = self.listings[row].item()

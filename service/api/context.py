@@ -20,10 +20,7 @@ def query_of_only(*names: str) -> list[Any]:
     """A route's dependencies, where FastAPI would otherwise ignore a part of the query string and report success."""
 
     async def check(request: Request) -> None:
-        try:
-            given = parse_qs(request.scope["query_string"].decode(), keep_blank_values=True, errors="strict")
-        except UnicodeDecodeError:
-            raise InputError("query: must be percent-encoded UTF-8") from None
+        given = parse_qs(request.scope["query_string"].decode("latin-1"), keep_blank_values=True)
         for name, values in given.items():
             if name not in names:
                 raise InputError(f"{name[:64]}: this route does not take it in the query string")

@@ -154,4 +154,4 @@ def _check_encoding(query: bytes) -> None:
     try:
         unquote_to_bytes(query).decode()
     except UnicodeDecodeError:
-        raise InputError("query: it must be percent-encoded UTF-8") from None
+        raise InputError("query: must be percent-encoded UTF-8") from None
