@@ -8,7 +8,7 @@ demo: setup  ## a made-up shop, trained and served
 	$(BIN)/nextedge demo
 
 test: setup
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .
@@ -16,7 +16,7 @@ lint: setup
 	mkdir -p .check && ln -sfn .. .check/nextedge
 	cd .check && ../$(BIN)/mypy --config-file ../pyproject.toml -p nextedge.models -p nextedge.service -p nextedge.storage
 	$(BIN)/mypy clients/python/nextedge_client
-	cd .check && PYTHONPATH=. ../$(BIN)/lint-imports --config ../pyproject.toml --no-cache
+	cd .check && PYTHONPATH=. ../$(BIN)/lint-imports ../pyproject.toml --no-cache
 
 setup: .venv/installed .venv/kernels
 

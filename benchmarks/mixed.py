@@ -72,6 +72,9 @@ async def _watch(server: Server, seconds: float) -> list[Moment]:
     connections, moments, end = Connections(server.port), [], time.perf_counter() + seconds
     while time.perf_counter() < end:
         status = json.loads((await connections.call(b"GET /v1/status"))[1])
+        if "code" in status:
+            print(f"/v1/status failed: {status}", flush=True)
+            continue
         children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text()
         phase = "training" if status["training"]["state"] == "running" else "starting a job, or compacting"
         phase = "rebuilding, snapshot and swap" if status["rebuilding"] else phase if children else "quiet"

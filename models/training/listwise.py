@@ -59,19 +59,18 @@ def collect(state: State, start: int, stop: int, seed: int, progress: Progress) 
 
 def fit(parts: list[Lists], seed: int, progress: Progress) -> Network | None:
     """None if there are too few lists to learn from. Empties `parts`, to free their memory."""
-    lists = Lists._make(map(np.concatenate, zip(*parts, strict=True)))
+    lists = Lists._make(map(np.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
     parts.clear()
-    stride = max(1, len(lists.offsets) // 10_000)
+    stride = max(1, len(lists.offsets) // 3_000)
     sample = lists.features[::stride][lists.offsets[::stride] >= 0].astype(np.float32)
     if len(lists.offsets) < _FEWEST or not len(columns := np.flatnonzero(sample.std(0, np.float64) > 1e-3)):
         return None
     sample = sample[:, columns]
     scaling = np.stack([sample.min(0), sample.max(0), sample.mean(0), 1 / np.maximum(sample.std(0), 0.1)], 1)
     low, high, mean, scale = torch.from_numpy(scaling.T.copy())
-    features, offsets = torch.from_numpy(lists.features)[:, :, columns], torch.from_numpy(lists.offsets)
-    del lists
-    for chunk in features.split(1_024):
-        chunk.copy_((chunk.float().clamp(low, high) - mean) * scale)
+    features, offsets = torch.from_numpy(lists.features), torch.from_numpy(lists.offsets)
+    for chunk in features.split(1_024):  # in place, since they take hundreds of megabytes
+        chunk[:, :, : len(columns)] = (chunk[:, :, columns].float().clamp(low, high) - mean) * scale
 
     torch.manual_seed(seed)
     layers = [torch.nn.Linear(inputs, outputs) for inputs, outputs in pairwise((len(columns), *HIDDEN))]
@@ -82,7 +81,7 @@ def fit(parts: list[Lists], seed: int, progress: Progress) -> Network | None:
     for step in range(steps):
         if (place := step % -(-len(offsets) // _BATCH)) == 0:
             batches = torch.randperm(len(offsets)).split(_BATCH)
-        hidden = features.index_select(0, batches[place]).float().flatten(0, 1)
+        hidden = features.index_select(0, batches[place])[:, :, : len(columns)].float().flatten(0, 1)
         logits = hidden @ output[0]
         for layer, weights in zip(layers, output[1:], strict=True):
             hidden = layer(hidden).relu_()

@@ -29,6 +29,7 @@ Shortcut = Callable[[Engine, bytes, bytes], Awaitable[Response]]
 """Takes the query string and the body."""
 
 REQUESTS_PER_TURN = 512
+_CROWDED_TURNS = 3  # in a row, so that the backlog of one pause is served and not refused
 BODY_BYTES_IN_FLIGHT = 16 * limits.BODY_BYTES
 _BODY_SECONDS = 60
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
@@ -41,7 +42,7 @@ class Gateway:
     ) -> None:
         self._app, self._engine, self._access, self._metrics, self._shortcuts = app, engine, access, metrics, shortcuts
         self._prefix, self._numbers = secrets.token_hex(4).encode(), itertools.count(1)
-        self._this_turn = self._bytes_in_flight = 0
+        self._this_turn = self._crowded_turns = self._bytes_in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -101,10 +102,14 @@ class Gateway:
     def _admit(self) -> None:
         """All that arrived since the loop's last turn waits in this one. Past a limit, refusing keeps waits short."""
         if not self._this_turn:
-            asyncio.get_running_loop().call_soon(setattr, self, "_this_turn", 0)
+            asyncio.get_running_loop().call_soon(self._end_turn)
         self._this_turn += 1
-        if self._this_turn > REQUESTS_PER_TURN:
+        if self._this_turn > REQUESTS_PER_TURN and self._crowded_turns >= _CROWDED_TURNS:
             raise UnavailableError("the server is overloaded")
+
+    def _end_turn(self) -> None:
+        self._crowded_turns = self._crowded_turns + 1 if self._this_turn > REQUESTS_PER_TURN else 0
+        self._this_turn = 0
 
     async def _read(self, headers: Headers, body: bytearray, receive: Receive) -> bytes:
         too_large = RefusalError(413, "too_large", f"body: the limit is {limits.BODY_BYTES:,} bytes")
