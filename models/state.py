@@ -11,7 +11,7 @@ from .jodie.dynamics import Dynamics
 from .signals.counts import Signals
 from .version import Version
 
-_WORTH_A_THREAD = 20_000  # edges
+_WORTH_A_THREAD = 800  # edges
 
 
 @dataclass
