@@ -11,7 +11,7 @@ from nextedge.models.training.pipeline import train
 
 from .interactions import chosen_sets
 
-SAMPLE = 3_000
+SAMPLE = 1_500
 
 print("| Data | Right item among the candidates | MRR | MRR, all items scored | Loss |\n|---|--:|--:|--:|--:|")
 for name, ledger in chosen_sets(__doc__, ("yoochoose-100k", "completejourney")):
