@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Floats, Ints
+from ...storage.arrays import Floats, Ints, zeros
 from ...storage.kernels import inlined, kernel
 from ..simd import WIDTH, load, prefetch, splat, store, tanh, total
 from .sampling import Stream, below
@@ -41,10 +41,7 @@ class _Batch(NamedTuple):
 
 def zero_rows(rows: int, columns: int) -> Floats:
     """Zeros for the kernel: columns are padded to whole `Lanes`, and each row starts on a cache line."""
-    width = -(-columns // WIDTH) * WIDTH
-    memory = np.zeros(rows * width + _LINE, np.float32)
-    skipped = -memory.ctypes.data // memory.itemsize % _LINE
-    return memory[skipped : skipped + rows * width].reshape(rows, width)
+    return zeros((rows, -(-columns // WIDTH) * WIDTH), np.float32)
 
 
 def train(

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ..atomic import replacing
 from ..errors import InputError
 
 Texts = Sequence[str] | pl.Series
@@ -42,13 +42,11 @@ def write_vectors(path: Path, names: Texts, vectors: NDArray[np.float32], kinds:
     labels = {"id": names} if kinds is None else {"kind": kinds, "id": names}
     frame = pl.DataFrame({name: pl.Series(texts, dtype=pl.String) for name, texts in labels.items()})
     frame = frame.hstack([pl.Series("vector", vectors, dtype=pl.Array(pl.Float32, vectors.shape[1]))])
-    with TemporaryDirectory(dir=path.parent, prefix=".nextedge-") as folder:
-        draft = Path(folder) / "vectors"
+    with replacing(path) as draft:
         if path.suffix.lower() == _PARQUET:
             frame.write_parquet(draft)
         else:
             _write_word2vec(draft, frame, vectors.shape[1])
-        draft.replace(path)
 
 
 def _write_word2vec(path: Path, frame: pl.DataFrame, dimensions: int) -> None:
