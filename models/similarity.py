@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..storage.arrays import Floats, Ints
-from ..storage.catalogue import SHOWN, Condition, Selection
+from ..storage.catalogue import Condition, Selection
 from ..storage.graph import Graph
 from ..storage.kernels import kernel
 from .simd import load, total
@@ -37,7 +37,7 @@ def similar_items(state: State, item: int, count: int, selection: Selection | No
         if selection is not None:
             rows = rows[rows < len(selection.mask)]
             rows = rows[selection.mask[rows]]
-    rows = rows[(listings["status"][rows] == SHOWN) & (rows != item)]
+    rows = rows[graph.catalogue.shown(rows) & (rows != item)]
     if not counts.items[item]["links"]:  # it has no events, and so only its categories to go by
         topics, own = listings["topics"][rows], listings["topics"][item]
         return _best(rows, np.bitwise_count(topics & own) / np.maximum(np.bitwise_count(topics | own), 1), count)
@@ -49,7 +49,7 @@ def _spare(graph: Graph, selection: Selection | None, count: int) -> Ints:
     total, reach = len(graph.items if selection is None else selection.items), count
     while True:
         rows = np.arange(min(reach, total), dtype=np.int32) if selection is None else selection.items[:reach]
-        rows = rows[graph.catalogue.listings["status"][rows] == SHOWN]
+        rows = rows[graph.catalogue.shown(rows)]
         if len(rows) >= count or reach >= total:
             return rows[:count]
         reach *= 4

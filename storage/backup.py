@@ -14,8 +14,8 @@ import msgspec
 from xxhash import xxh3_128
 
 from .atomic import replacing
-from .errors import ConflictError, FormatError, InputError
-from .store import Entry, Store, pages
+from .errors import ConflictError, FormatError, InputError, check_format
+from .store import PATIENCE, Entry, Store, pages
 
 FORMAT = 1
 _SIGNATURE = b"nextedge backup\n"
@@ -23,7 +23,6 @@ _FRAME = struct.Struct("<BQ")
 _BLOB, _PAGE = b"BP"
 _CHECKSUM_BYTES = 16
 _RESTORING = "restoring"  # a blob that is there from the start of a restore to its end
-_PATIENCE = 3_600  # seconds, for an import or a compaction to end
 
 _Body = TypeVar("_Body")
 
@@ -43,7 +42,7 @@ def back_up(store: Store, path: Path) -> Contents:
     if path.exists() and path.stat().st_size and _format_of(path) is None:
         raise InputError(f"{path} is not a backup, so it is not overwritten")
     checksum, entries, blobs = xxh3_128(), 0, 0
-    with replacing(path) as scratch, scratch.open("wb") as file, store.lease("history", _PATIENCE):
+    with replacing(path) as scratch, scratch.open("wb") as file, store.lease("history", PATIENCE):
         scratch.chmod(0o600)
 
         def write(content: bytes) -> None:
@@ -76,8 +75,7 @@ class Backup:
         self._path, self._end = path, path.stat().st_size - _CHECKSUM_BYTES
         if (found := _format_of(path)) is None:
             raise InputError(f"{path} is not a backup")
-        if found != FORMAT:
-            raise FormatError(f"{path} is in format {found}; this release reads format {FORMAT}")
+        check_format(path, found, FORMAT)
         try:
             self._check_bytes()
             self.contents = Contents(self._count_entries(), sum(1 for _ in self._frames(_BLOB, _Blob)))
@@ -87,7 +85,7 @@ class Backup:
     def restore(self, store: Store) -> None:
         """The log appears last and all at once, so that a server on the store sees nothing or everything."""
         _require_empty(store)
-        with store.lease("history", _PATIENCE):
+        with store.lease("history", PATIENCE):
             _require_empty(store)
             store.put(_RESTORING, b"")
             for leftover in set(store.names()) - {_RESTORING}:

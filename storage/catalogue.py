@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -71,6 +71,16 @@ class Catalogue:
 
     def reserve(self, items: int) -> None:
         self.listings = grown(self.listings, items)
+
+    def shown(self, rows: Any) -> Mask:
+        """Which of these items may be in a list: those neither hidden nor deleted."""
+        shown: Mask = self.listings["status"][rows] == SHOWN
+        return shown
+
+    def present(self, rows: Any) -> Mask:
+        """Which of these items are not deleted."""
+        present: Mask = self.listings["status"][rows] != DELETED
+        return present
 
     def get(self, row: int) -> Item | None:
         return _decode(self.metadata[row]) if row in self.metadata else None

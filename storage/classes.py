@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from .arrays import Doubles, Floats, Ints, Longs, Mask
-from .errors import FormatError
+from .errors import FormatError, check_format
 from .registry import pack, unpack
 from .store import Store
 
@@ -71,8 +71,7 @@ def load(store: Store, kind: Kind) -> tuple[Facts, Members] | None:
         return None
     tensors = unpack(content, f"of {kind} classes")
     encoded = tensors.pop("facts").tobytes()
-    if (found := msgspec.json.decode(encoded)["format"]) != FORMAT:
-        raise FormatError(f"the {kind} classes are in format {found}; this release reads format {FORMAT}")
+    check_format(f"the list of {kind} classes", msgspec.json.decode(encoded)["format"], FORMAT)
     return msgspec.json.decode(encoded, type=Facts), Members(**tensors)
 
 

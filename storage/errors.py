@@ -46,3 +46,8 @@ class BusyError(NextedgeError):
 
     code = "busy"
     status = 429
+
+
+def check_format(subject: object, found: int, known: int) -> None:
+    if found != known:
+        raise FormatError(f"{subject} is in format {found}; this release reads format {known}")

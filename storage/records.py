@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Doubles, Floats, Longs, Mask
-from .errors import FormatError
+from .errors import FormatError, check_format
 
 FORMAT = 1
 
@@ -204,8 +204,7 @@ def encode(record: Record) -> bytes:
 
 
 def decode(payload: bytes) -> Record:
-    if payload[0] != FORMAT:
-        raise FormatError(f"the log holds a record in format {payload[0]}; this release reads format {FORMAT}")
+    check_format("a record of the log", payload[0], FORMAT)
     try:
         record: Record = _decoder.decode(memoryview(payload)[1:])
     except (msgspec.DecodeError, ValueError) as error:

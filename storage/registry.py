@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
-from .errors import FormatError, NotFoundError
+from .errors import FormatError, NotFoundError, check_format
 from .store import Store
 
 FORMAT = 1
@@ -49,8 +49,7 @@ def unpack(content: bytes, name: str) -> Tensors:
         stamp = tensors.pop("stamp")
     except (safetensors.SafetensorError, KeyError) as error:
         raise FormatError(f"model {name} is damaged: {error}") from error
-    if stamp[0] != FORMAT:
-        raise FormatError(f"model {name} is in format {stamp[0]}; this release reads format {FORMAT}")
+    check_format(f"model {name}", stamp[0], FORMAT)
     if stamp[1] != _checksum(tensors)[1]:
         raise FormatError(f"model {name} is damaged: its checksum is wrong")
     return tensors

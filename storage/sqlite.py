@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from .atomic import PARTIAL, replacing
-from .errors import ConflictError, FormatError, UnavailableError
+from .errors import ConflictError, FormatError, UnavailableError, check_format
 from .store import READ_BYTES, Appended, DivergedError, Entry, Position
 
 FORMAT = 1
@@ -41,8 +41,8 @@ class SqliteStore:
             found = self._writer.execute("PRAGMA user_version").fetchone()[0]
             if found == 0:
                 self._writer.executescript(_SCHEMA)
-            elif found != FORMAT:
-                raise FormatError(f"{folder} is in format {found}; this release reads format {FORMAT}")
+            else:
+                check_format(folder, found, FORMAT)
             self._reader = self._connect()
 
     def _connect(self) -> sqlite3.Connection:

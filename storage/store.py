@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from .errors import UnavailableError
 
 READ_BYTES = 2**20
+PATIENCE = 3_600  # seconds to wait for somebody else's long work, such as an import or a training run
 
 
 class Position(NamedTuple):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage.arrays import Floats, Ints, Mask
-from ...storage.catalogue import SHOWN
 from ..ranking.columns import Column
 from ..ranking.network import linear_network
 from ..ranking.ranker import Query, Ranker
@@ -31,8 +30,7 @@ def vectors_of(state: State, items: Ints) -> Floats:
 
 
 def on_the_map(state: State, items: Ints) -> Mask:
-    shown: Mask = state.graph.catalogue.listings["status"][items] == SHOWN
-    return shown & vectors_of(state, items).any(axis=1)
+    return state.graph.catalogue.shown(items) & vectors_of(state, items).any(axis=1)
 
 
 def place_items(atlas: Atlas, state: State, items: Ints) -> Floats:

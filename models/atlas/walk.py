@@ -4,7 +4,6 @@ from bisect import bisect_right
 from random import Random
 
 from ...storage.arrays import Ints
-from ...storage.catalogue import SHOWN
 from ...storage.graph import Graph
 from ..state import State
 
@@ -40,9 +39,6 @@ def _walk(state: State, node: int, is_user: bool, length: int, random: Random) -
 def _draw(graph: Graph, choices: Ints, random: Random) -> int | None:
     for place in random.sample(range(len(choices)), min(_ATTEMPTS, len(choices))):
         edge = int(choices[place])
-        if (
-            graph.edges.user[edge] not in graph.gone
-            and graph.catalogue.listings["status"][graph.edges.item[edge]] == SHOWN
-        ):
+        if graph.edges.user[edge] not in graph.gone and graph.catalogue.shown(graph.edges.item[edge]):
             return edge
     return None

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage.arrays import Ints
-from ...storage.catalogue import DELETED
 from ...storage.classes import Kind
 from ...storage.errors import InputError
 from ...storage.graph import NEGATIVE, Graph
@@ -45,7 +44,7 @@ def classify_graph(
     find_device(training.device)
     edges = np.arange(max(0, graph.size - WINDOW), graph.size)
     edges = edges[graph.type_roles[graph.edges.type[edges]] != NEGATIVE]
-    edges = edges[graph.catalogue.listings["status"][graph.edges.item[edges]] != DELETED]
+    edges = edges[graph.catalogue.present(graph.edges.item[edges])]
     own, other = (graph.edges.item, graph.edges.user) if labels.kind == "item" else (graph.edges.user, graph.edges.item)
     (rows, sources), (others, targets) = (np.unique(column[edges], return_inverse=True) for column in (own, other))
     known = np.append(labels.codes[rows], np.full(len(others), -1))

@@ -18,7 +18,6 @@ from ...models.atlas.walk import sample_walk
 from ...models.ranking.ranker import Ranker
 from ...models.state import State
 from ...storage.arrays import Ints
-from ...storage.catalogue import SHOWN
 from .context import Live
 from .fields import Id, Offset, Strict
 from .nodes import Edge, Node, shown_edges
@@ -46,7 +45,7 @@ class Mapmaker:
 
 async def _most_active(state: State) -> Ints:
     items = await busiest(state.signals.by_item, SEARCHED)
-    items = items[state.graph.catalogue.listings["status"][items] == SHOWN][: 8 * LANDMARKS]
+    items = items[state.graph.catalogue.shown(items)][: 8 * LANDMARKS]
     return np.compress(on_the_map(state, items), items)[:LANDMARKS]
 
 
@@ -107,7 +106,7 @@ def _trajectory(atlas: Atlas, ranker: Ranker, user: int, steps: int) -> list[Ste
     for place in range(max(0, len(history) - steps), len(history)):
         item, time = graph.edges.item[history[place]], float(graph.edges.time[history[place]])
         point = place_user(atlas, ranker, history[: place + 1])
-        if point is not None and graph.catalogue.listings["status"][item] == SHOWN:
+        if point is not None and graph.catalogue.shown(item):
             x, y = point.tolist()
             trajectory.append(Step(item=graph.items.names[item], timestamp=time, x=round(x, 4), y=round(y, 4)))
     return trajectory

@@ -10,7 +10,6 @@ from typing_extensions import TypedDict
 
 from ...models.similarity import similar_items, similar_users
 from ...storage.arrays import Ints
-from ...storage.catalogue import DELETED
 from ...storage.errors import InputError, NotFoundError
 from ...storage.graph import Graph
 from .context import Live
@@ -36,7 +35,7 @@ class Node(Strict):
         if self.user is not None:
             return graph.find_user(self.user)
         row = graph.items.find(self.item or "")
-        return -1 if row < 0 or graph.catalogue.listings["status"][row] == DELETED else row
+        return -1 if row < 0 or not graph.catalogue.present(row) else row
 
     def row(self, graph: Graph) -> int:
         if (row := self.find(graph)) < 0:
@@ -159,11 +158,11 @@ async def neighbors(engine: Live, asked: Annotated[NeighborsQuery, Query()]) -> 
 
 def _up_to_last_shown(graph: Graph, numbers: Ints) -> int:
     """How many of these edges come before their last run of deleted items and erased users, which may be long."""
-    stop, reach, status = len(numbers), 16, graph.catalogue.listings["status"]
+    stop, reach = len(numbers), 16
     while stop:
         first = max(0, stop - reach)
         block = numbers[first:stop]
-        users, shown = graph.edges.user[block].tolist(), (status[graph.edges.item[block]] != DELETED).nonzero()[0]
+        users, shown = graph.edges.user[block].tolist(), graph.catalogue.present(graph.edges.item[block]).nonzero()[0]
         for place in shown[::-1].tolist():
             if users[place] not in graph.gone:
                 return first + int(place) + 1
@@ -174,7 +173,7 @@ def _up_to_last_shown(graph: Graph, numbers: Ints) -> int:
 def shown_edges(graph: Graph, numbers: Ints) -> list[Edge]:
     """Those of these edges whose user and item still exist."""
     edges, users, items, types = graph.edges, graph.users.names, graph.items.names, graph.types.names
-    numbers = numbers[graph.catalogue.listings["status"][edges.item[numbers]] != DELETED]
+    numbers = numbers[graph.catalogue.present(edges.item[numbers])]
     return [
         {
             "user": users[graph.merged_into.get(user, user)],

@@ -16,7 +16,6 @@ from ...models.ranking.exploration import explore
 from ...models.ranking.network import Network, trending_network
 from ...models.ranking.ranker import Query, Ranker
 from ...storage import limits
-from ...storage.catalogue import SHOWN
 from ...storage.errors import InputError
 from ..engine.engine import Engine
 from .context import Live, query_of_only
@@ -138,6 +137,6 @@ def items_for(ranker: Ranker, query: Query, asked: Options, network: Network | N
         item["metadata"] = metadata_of(graph, graph.items.find(item["item"]))
     if asked.explain:
         for item, why in zip(items, explain(ranker, query, ranking.items[asked.skip :]), strict=False):
-            past = [names[row] for row in why.past_items if graph.catalogue.listings["status"][row] == SHOWN]
+            past = [names[row] for row in why.past_items if graph.catalogue.shown(row)]
             item["explanation"] = Why(signals=why.signals, past_items=past)
     return items

@@ -12,7 +12,6 @@ from typing_extensions import TypedDict
 from ...storage import limits
 from ...storage.adjacency import Adjacency
 from ...storage.arrays import Ints
-from ...storage.catalogue import SHOWN
 from ...storage.graph import Graph
 from .context import Live
 from .fields import Strict
@@ -70,9 +69,9 @@ async def search_items(engine: Live, asked: Annotated[SearchQuery, Query()]) -> 
         return f"{item.item}\n{item.title}" if item and item.title else graph.items.names[row]
 
     rows, exact = await busiest(by_item, SEARCHED, len(graph.items)), graph.items.find(asked.text)
-    exact = exact if exact >= 0 and _is_shown(graph, exact) else -1
-    found = await _search(asked, exact, rows[graph.catalogue.listings["status"][rows] == SHOWN], text_of)
-    return Json({"items": [described(graph, by_item, row) for row in found if _is_shown(graph, row)]})
+    exact = exact if exact >= 0 and graph.catalogue.shown(exact) else -1
+    found = await _search(asked, exact, rows[graph.catalogue.shown(rows)], text_of)
+    return Json({"items": [described(graph, by_item, row) for row in found if graph.catalogue.shown(row)]})
 
 
 async def busiest(adjacency: Adjacency, count: int, listed: int = 0) -> Ints:
@@ -95,10 +94,6 @@ def described(graph: Graph, by_item: Adjacency, row: int) -> FoundItem:
     return FoundItem(
         item=graph.items.names[row], title=metadata["title"], category=category, events=len(by_item.of(row))
     )
-
-
-def _is_shown(graph: Graph, row: int) -> bool:
-    return bool(graph.catalogue.listings["status"][row] == SHOWN)
 
 
 async def _search(asked: SearchQuery, exact: int, rows: Ints, text_of: Callable[[int], str]) -> list[int]:

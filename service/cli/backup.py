@@ -9,6 +9,7 @@ import typer
 from ...storage.errors import InputError
 from .console import out
 from .options import StoreOption
+from .stores import opened
 
 
 def backup(
@@ -18,14 +19,12 @@ def backup(
 ) -> None:
     """Write the log and the models to one file. The store may be in use."""
     from ...storage.backup import back_up
-    from ...storage.locations import open_store
-    from ..settings import load_settings
 
     path = file or to
     if path is None or (file and to):
         raise InputError("give the file to write once: nextedge backup FILE")
-    with closing(open_store(load_settings(store=store).store, create=False)) as opened:
-        contents = back_up(opened, path)
+    with opened(store) as source:
+        contents = back_up(source, path)
     out.print(f"Wrote {contents.entries:,} log entries and {contents.blobs:,} model files to {path}.")
 
 
@@ -36,6 +35,6 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup.")], store: Stor
     from ..settings import load_settings
 
     location, checked = load_settings(store=store).store, Backup(file)
-    with closing(open_back_end(location)) as opened:
-        checked.restore(opened)
+    with closing(open_back_end(location)) as target:
+        checked.restore(target)
     out.print(f"Restored {checked.contents.entries:,} log entries and {checked.contents.blobs:,} model files.")

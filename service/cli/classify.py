@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,20 +9,16 @@ import typer
 
 from ...storage.errors import InputError
 from ...storage.files.columns import Columns
+from ...storage.files.destinations import TABLES, check_destination
 from .columns import ItemColumn, UserColumn
 from .console import notes, progress_bars
-from .options import StoreOption
+from .options import Bipartite, Device, Directed, Seed, StoreOption
+from .stores import as_the_only_job, opened
 
 if TYPE_CHECKING:
     from ...storage.classes import Check
 
-Directed = Annotated[bool, typer.Option("--directed", help="Pass messages only from source to target.")]
-Bipartite = Annotated[bool | None, typer.Option(help="Keep sources and targets apart, as user:ID and item:ID.")]
-Device = Annotated[str, typer.Option(help="Where torch trains, such as cpu or cuda.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")]
-
 _LABELS = "The known labels: node,label. For a store: item,label or user,label, and by default its categories."
-_PATIENCE = 3_600  # seconds, for a job that a server has started
 
 
 def classify(
@@ -42,11 +37,9 @@ def classify(
     item_column: ItemColumn = None,
 ) -> None:
     """Infer a label for every node of a graph, or every item or user of a store, from a few known ones."""
-    from ...storage.files.nodes import check_output
-
     training = {"model": model, "steps": steps, "device": device, "seed": seed}
     if out:
-        check_output(out, (edges, labels, features))
+        check_destination(out, TABLES, (edges, labels, features))
     if edges is None:
         if features or directed or bipartite is not None or user_column or item_column:
             raise InputError("--features, --directed, --bipartite and the column options need an edge list")
@@ -72,8 +65,10 @@ def _classify_file(
     import polars as pl
 
     from ...storage.files import nodes
+    from ...storage.files.network import read_network
+    from ...storage.files.writers import write_nodes
 
-    network, vectors = nodes.read_network(edges, columns, bipartite), None
+    network, vectors = read_network(edges, columns, bipartite), None
     if features:
         linked = len(network.names)
         network, vectors = nodes.read_features(features, network)
@@ -86,23 +81,18 @@ def _classify_file(
     with progress_bars() as progress:
         result = classify(network.edges, known.codes, vectors, directed, Training(**training), progress)
     table = {"node": network.names, "label": known.names[result.labels], "confidence": result.confidence.round(4)}
-    nodes.write_nodes(out, pl.DataFrame(table))
+    write_nodes(out, pl.DataFrame(table))
     notes.print(f"Wrote {len(network.names):,} nodes to {out}, from {(known.codes >= 0).sum():,} known labels.")
     _report(result.check)
 
 
 def _classify_store(location: str | None, labels: Path | None, out: Path | None, training: dict[str, Any]) -> None:
     from ...models.graphnets.classify import Training
-    from ...storage.files.nodes import write_nodes
-    from ...storage.locations import open_store
+    from ...storage.files.writers import write_nodes
     from ..jobs.classification import run_classification
-    from ..settings import load_settings
 
-    with closing(open_store(load_settings(store=location).store, create=False)) as store, progress_bars() as progress:
-        progress("Waiting for other jobs", 0.0)
-        with store.lease("jobs", _PATIENCE):
-            progress("Reading the log", 0.0)
-            kind, table, known, check = run_classification(store, labels, Training(**training), progress)
+    with opened(location) as store, progress_bars() as progress, as_the_only_job(store, progress):
+        kind, table, known, check = run_classification(store, labels, Training(**training), progress)
     if out:
         write_nodes(out, table)
     notes.print(f"Classified {len(table):,} {kind}s from {known:,} known labels. /v1/classes serves them.")

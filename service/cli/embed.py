@@ -7,6 +7,7 @@ import typer
 
 from ...models.ctdne.options import Distribution, Mode, Options
 from ...storage.errors import InputError
+from ...storage.files.destinations import VECTORS, check_destination
 from .columns import ItemColumn, TimeColumn, TimeFormat, UserColumn, show_mapping
 from .console import notes, progress_bars
 
@@ -51,7 +52,7 @@ def embed(
     from ...models.ctdne.nodes import number_nodes
     from ...storage.files.columns import Columns
     from ...storage.files.edges import read_edges
-    from ...storage.files.vectors import check_destination, write_vectors
+    from ...storage.files.vectors import check_names, write_vectors
 
     options = Options(
         mode=mode,
@@ -69,14 +70,12 @@ def embed(
         threads=threads,
         seed=seed,
     )
-    check_destination(out)
-    if out.exists() and out.samefile(file):
-        raise InputError(f"--out would overwrite the edge list {file}")
+    check_destination(out, VECTORS, [file])
     columns = Columns(user=user_column, item=item_column, time=time_column, time_format=time_format)
     edges = read_edges(file, columns, timed=mode == "temporal")
     show_mapping(edges.mapping)
     graph = number_nodes(edges.frame, edges.bipartite if bipartite is None else bipartite)
-    check_destination(out, graph.names)
+    check_names(out, graph.names)
     nodes, spaces = len(graph.names), "in one node space" if graph.kinds is None else "with users and items apart"
     notes.print(f"{len(graph.times):,} edges between {nodes:,} nodes, {spaces}")
 

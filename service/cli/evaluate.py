@@ -8,10 +8,11 @@ import typer
 
 from ...storage.errors import InputError
 from ...storage.files.columns import Columns
+from ...storage.files.destinations import PLOTS, check_destination
 from . import columns as named
 from .console import progress_bars
 from .importing import read_and_report
-from .options import DeviceOption, EncoderOption, SkipBad
+from .options import DeviceOption, EncoderOption, EventTypesOption, Seed, SkipBad
 
 
 def evaluate(
@@ -22,10 +23,10 @@ def evaluate(
     sample: Annotated[int, typer.Option(min=1, help="The most test events to ask about; all are applied.")] = 20_000,
     validation: Annotated[bool, typer.Option(help="Test on the middle 10%, for choosing settings.")] = False,
     store: Annotated[str | None, typer.Option(help="Test this store's live version, and train nothing.")] = None,
-    event_types: Annotated[str | None, typer.Option(help="Roles, as in view=context,skip=negative.")] = None,
+    event_types: EventTypesOption = None,
     encoder: EncoderOption = None,
     device: DeviceOption = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
+    seed: Seed = 0,
     skip_bad: SkipBad = False,
     user_column: named.UserColumn = None,
     item_column: named.ItemColumn = None,
@@ -38,8 +39,8 @@ def evaluate(
     """Train on the first 80% of a file, and measure how well each event of the last 10% is predicted."""
     from ..settings import load_settings
 
-    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
-        raise InputError("--plot: give a .png, .svg or .pdf file in a folder that exists")
+    if plot:
+        check_destination(plot, PLOTS, [file])
     if store and encoder:
         raise InputError("--encoder: with --store nothing is trained; the live version is tested as it is")
     settings = load_settings(event_types=event_types, encoder=encoder, sequence=False, device=device)

@@ -1,7 +1,6 @@
 """`nextedge export`."""
 
 import math
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,6 +10,7 @@ from ...storage.errors import InputError
 from ...storage.timestamps import parse_timestamp
 from . import console
 from .options import StoreOption
+from .stores import opened
 
 _OUT = "Its ending is the format. Events: .parquet, .jsonl, .csv. Embeddings: .parquet, .txt. Graph: .graphml, .json."
 
@@ -24,9 +24,7 @@ def export(
     dynamic: Annotated[bool, typer.Option("--dynamic", help="JODIE's present vectors, not CTDNE's.")] = False,
 ) -> None:
     """Write the events, the embeddings or the graph to a file, without erased users. The store may be in use."""
-    from ...storage.locations import open_store
     from ..jobs.exporting import export_embeddings, export_events, export_graph
-    from ..settings import load_settings
 
     window = _instant("--since", since, 0.0), _instant("--until", until, math.inf)
     if window[0] > window[1]:
@@ -36,13 +34,13 @@ def export(
     if what != "embeddings" and dynamic:
         raise InputError("--dynamic applies to embeddings")
     out = out or Path(f"{what}.graphml" if what == "graph" else f"{what}.parquet")
-    with closing(open_store(load_settings(store=store).store, create=False)) as opened:
+    with opened(store) as source:
         if what == "embeddings":
-            written = f"{export_embeddings(opened, out, dynamic):,} vectors"
+            written = f"{export_embeddings(source, out, dynamic):,} vectors"
         elif what == "graph":
-            written = f"{export_graph(opened, out, *window):,} edges"
+            written = f"{export_graph(source, out, *window):,} edges"
         else:
-            written = f"{export_events(opened, out, *window):,} events"
+            written = f"{export_events(source, out, *window):,} events"
     console.out.print(f"Wrote {written} to {out}.")
 
 

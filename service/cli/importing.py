@@ -1,6 +1,5 @@
 """`nextedge import`."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ from ...storage.files.columns import Columns
 from . import columns as named
 from .console import notes, out, progress_bars
 from .options import SkipBad, StoreOption
+from .stores import opened
 
 if TYPE_CHECKING:
     from ...storage.files.events import EventFile
@@ -42,23 +42,20 @@ def import_file(
 ) -> None:
     """Load a history of events, or a catalogue: all of it or nothing. The store may be in use."""
     from ...storage.files.items import read_items
-    from ...storage.locations import open_store
     from ..engine.handover import wait_until_served
     from ..jobs.importing import AlreadyImportedError, import_events, import_items
-    from ..settings import load_settings
 
-    location = load_settings(store=store).store
     if items:
         catalogue = read_items(file, item_column)
         named.show_mapping(catalogue.mapping)
-        with closing(open_store(location)) as opened, progress_bars() as progress:
-            wait_until_served(opened, import_items(opened, catalogue, progress))
+        with opened(store, create=True) as target, progress_bars() as progress:
+            wait_until_served(target, import_items(target, catalogue, progress))
         return out.print(f"Imported {len(catalogue.items):,} items.")
     chosen = user_column, item_column, time_column, type_column, value_column, label_column, id_column
     events = read_and_report(file, Columns(*chosen, feature_column, time_format), skip_bad)
     try:
-        with closing(open_store(location)) as opened, progress_bars() as progress:
-            wait_until_served(opened, import_events(opened, events, progress))
+        with opened(store, create=True) as target, progress_bars() as progress:
+            wait_until_served(target, import_events(target, events, progress))
     except AlreadyImportedError:
         return out.print("This file has been imported before. Nothing was added.")
     out.print(f"Imported {len(events.frame):,} events.")

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share. Those named `…Option` override a setting."""
 
 from typing import Annotated
 
@@ -22,4 +22,12 @@ SequenceOption = Annotated[
 DeviceOption = Annotated[
     str | None, typer.Option("--device", help="Where graph networks train; NEXTEDGE_DEVICE.", show_default="cpu")
 ]
+EventTypesOption = Annotated[str | None, typer.Option("--event-types", help="Roles, as in view=context,skip=negative.")]
+AutoTrainOption = Annotated[bool | None, typer.Option(help="Retrain as events come in.", show_default="on")]
+RetentionOption = Annotated[float | None, typer.Option(help="Drop older events.", show_default="keep all")]
+
+Directed = Annotated[bool, typer.Option("--directed", help="Pass messages only from source to target.")]
+Bipartite = Annotated[bool | None, typer.Option(help="Keep sources and targets apart, as user:ID and item:ID.")]
+Device = Annotated[str, typer.Option(help="Where torch trains, such as cpu or cuda.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out bad rows, where the default is to stop.")]

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...storage.atomic import replacing
-from .classify import Bipartite, Device, Directed, Seed
+from ...storage.files.destinations import PLOTS, TABLES, check_destination
 from .columns import ItemColumn, TimeFormat, UserColumn
 from .console import notes, progress_bars
 from .console import out as results
+from .options import Bipartite, Device, Directed, Seed
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from ...models.graphnets.spread import Floats
-    from ...storage.files.nodes import Network, States
+    from ...storage.arrays import Floats
+    from ...storage.files.network import Network
+    from ...storage.files.states import States
 
 
 def spread(
@@ -43,15 +45,17 @@ def spread(
     """Learn how states spread between contacts, fill in unobserved nodes, and forecast."""
     import numpy as np
 
-    from ...storage.files import nodes
     from ...storage.files.columns import Columns
+    from ...storage.files.network import read_network
+    from ...storage.files.states import check_size, read_states
+    from ...storage.files.writers import write_nodes
 
-    nodes.check_output(out, (edges, states))
+    check_destination(out, TABLES, (edges, states))
     if plot:
-        nodes.check_output(plot, (edges, states), (".png", ".svg", ".pdf"))
-    network = nodes.read_network(edges, Columns(user_column, item_column), bipartite)
-    seen = nodes.read_states(states, network, step, changes_from, time_format)
-    nodes.check_size(len(seen.codes) + horizon, len(network.names), len(seen.names))
+        check_destination(plot, PLOTS, (edges, states))
+    network = read_network(edges, Columns(user_column, item_column), bipartite)
+    seen = read_states(states, network, step, changes_from, time_format)
+    check_size(len(seen.codes) + horizon, len(network.names), len(seen.names))
 
     from ...models.graphnets import spread as model  # slow to load, so a bad file is reported first
 
@@ -61,7 +65,7 @@ def spread(
         past = model.fill_in(dynamics, graph, seen.codes)
         future = model.forecast(dynamics, graph, past[-1], horizon, seed, progress)
     chances = np.concatenate([past, future.chances])
-    nodes.write_nodes(out, _table(network, seen, chances))
+    write_nodes(out, _table(network, seen, chances))
     if plot:
         _plot(plot, seen, chances.sum(1), future.totals)
     notes.print(f"Wrote {len(past):,} past and {horizon:,} future steps of {len(network.names):,} nodes to {out}.")
@@ -104,5 +108,5 @@ def _plot(path: Path, seen: States, expected: Floats, totals: Floats) -> None:
     axes.set(xlabel="Step", ylabel="Nodes", title="Observed or filled in, then forecast with a 90% band")
     for text in axes.legend(lines, seen.names.to_list()).get_texts():
         text.set_parse_math(False)
-    with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:])
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:])

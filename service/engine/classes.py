@@ -7,7 +7,6 @@ import numpy as np
 
 from ...storage import classes
 from ...storage.arrays import Ints, Longs, grown
-from ...storage.catalogue import SHOWN
 from ...storage.errors import NotFoundError
 from ...storage.graph import Graph
 from ...storage.ids import digests
@@ -58,7 +57,7 @@ class Roll:
         entries = entries[self.rows[entries] >= 0]
         rows = self.rows[entries]
         if self.kind == "item":
-            return entries[graph.catalogue.listings["status"][rows] == SHOWN]  # type: ignore[no-any-return]
+            return entries[graph.catalogue.shown(rows)]
         return entries[graph.owners()[rows] == rows]  # type: ignore[no-any-return]
 
 

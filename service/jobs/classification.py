@@ -13,6 +13,7 @@ from ...models.progress import Progress
 from ...storage import classes
 from ...storage.errors import InputError
 from ...storage.files import nodes
+from ...storage.files.network import Network
 from ...storage.graph import Graph
 from ...storage.ids import digests
 from ...storage.ledger import ledger_in_time_order
@@ -55,7 +56,7 @@ def _from_catalogue(graph: Graph) -> Labels:
 def _from_file(graph: Graph, file: Path) -> Labels:
     kind = nodes.labelled_kind(file)
     names = pl.Series((graph.items if kind == "item" else graph.users).names, dtype=pl.String)
-    known = nodes.read_labels(file, nodes.Network(names, np.zeros((0, 2), np.int64)), kind)
+    known = nodes.read_labels(file, Network(names, np.zeros((0, 2), np.int64)), kind)
     codes = known.codes.astype(np.int32)
     for visitor, user in graph.merged_into.items() if kind == "user" else ():
         if codes[user] < 0:

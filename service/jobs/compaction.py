@@ -11,16 +11,14 @@ from ...storage import classes, limits, records
 from ...storage.compaction import compact
 from ...storage.errors import FormatError, NotFoundError
 from ...storage.registry import Registry
-from ...storage.store import Store
+from ...storage.store import PATIENCE, Store
 from ..engine.recovery import SNAPSHOT
 from ..settings import Settings
-
-_PATIENCE = 3_600  # seconds
 
 
 def run_compaction(store: Store, settings: Settings) -> int:
     """The caller holds the store's `jobs` lease. Returns the offset of the record that ends the compaction."""
-    with store.lease("history", _PATIENCE):  # an import in progress would look like one that was never finished
+    with store.lease("history", PATIENCE):  # an import in progress would look like one that was never finished
         until = store.last().offset
         horizon = time.time() - settings.retention_days * 86_400 if settings.retention_days else 0.0
         tombstones = compact(store, until, horizon).tombstones

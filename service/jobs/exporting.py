@@ -4,38 +4,36 @@ from pathlib import Path
 
 import numpy as np
 
-from ...storage.catalogue import DELETED
 from ...storage.errors import InputError
-from ...storage.files.vectors import check_destination, write_vectors
-from ...storage.files.writers import GRAPHS, TABLES, check_ending, event_frame, write_graph, write_table
+from ...storage.files.destinations import GRAPHS, TABLES, VECTORS, check_destination
+from ...storage.files.vectors import write_vectors
+from ...storage.files.writers import event_frame, write_events, write_graph
 from ...storage.graph import Graph
 from ...storage.ledger import ledger_in_time_order
-from ...storage.store import Store, entries
-
-_PATIENCE = 3_600  # seconds
+from ...storage.store import PATIENCE, Store, entries
 
 
 def export_events(store: Store, path: Path, since: float, until: float) -> int:
     """Returns how many were written."""
-    check_ending(path, TABLES)
+    check_destination(path, TABLES)
     graph = _whole_graph(store)
     rows = np.flatnonzero((graph.edges.time >= since) & (graph.edges.time <= until))
-    write_table(path, event_frame(graph, rows))
+    write_events(path, event_frame(graph, rows))
     return len(rows)
 
 
 def export_graph(store: Store, path: Path, since: float, until: float) -> int:
     """Without deleted items. Returns how many edges were written."""
-    check_ending(path, GRAPHS)
+    check_destination(path, GRAPHS)
     graph = _whole_graph(store)
-    kept = graph.catalogue.listings["status"][graph.edges.item] != DELETED
+    kept = graph.catalogue.present(graph.edges.item)
     rows = np.flatnonzero(kept & (graph.edges.time >= since) & (graph.edges.time <= until))
     write_graph(path, event_frame(graph, rows))
     return len(rows)
 
 
 def _whole_graph(store: Store) -> Graph:
-    with store.lease("history", _PATIENCE):  # a compaction under the reader could show it half of an erasure
+    with store.lease("history", PATIENCE):  # a compaction under the reader could show it half of an erasure
         return ledger_in_time_order(entries(store), capped=False).graph
 
 
@@ -43,14 +41,14 @@ def export_embeddings(store: Store, path: Path, dynamic: bool) -> int:
     """The vectors that `/v1/embeddings` gives, except those that are all zeros. Returns how many were written."""
     from ..engine.recovery import replay
 
-    check_destination(path)
-    with store.lease("history", _PATIENCE):
+    check_destination(path, VECTORS)
+    with store.lease("history", PATIENCE):
         state = replay(store)
     graph, live, statics = state.graph, state.dynamics.vectors, state.version.statics
     if not dynamic and not state.version.embedded:
         raise InputError("static vectors need a trained model: run `nextedge train`, or export with --dynamic")
     users = np.flatnonzero(graph.owners() == np.arange(len(graph.users)))
-    items = np.flatnonzero(graph.catalogue.listings["status"][: len(graph.items)] != DELETED)
+    items = np.flatnonzero(graph.catalogue.present(slice(len(graph.items))))
     if dynamic:
         vectors = np.concatenate([live.users[users], live.items[items]])
     else:

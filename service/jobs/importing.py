@@ -14,10 +14,9 @@ from ...storage.files.items import ItemFile
 from ...storage.ids import digests
 from ...storage.ledger import settings_of
 from ...storage.records import Events, Imported, Item, Items, Record
-from ...storage.store import Appended, Store, entries
+from ...storage.store import PATIENCE, Appended, Store, entries
 
 _ROWS = 16_384  # in a part
-_PATIENCE = 3_600  # seconds
 
 
 class AlreadyImportedError(ConflictError):
@@ -48,7 +47,7 @@ def import_events(store: Store, file: EventFile, progress: Progress) -> int:
     """Returns the offset of the closing record."""
     batch, features = secrets.token_hex(8), file.features.shape[1]
     types = set(file.frame["type"].drop_nulls().unique())
-    with store.lease("history", _PATIENCE):
+    with store.lease("history", PATIENCE):
         past = settings_of(entries(store))
         if file.digest in past.imports:
             raise AlreadyImportedError("this file has been imported before, so nothing was added")
@@ -62,7 +61,7 @@ def import_events(store: Store, file: EventFile, progress: Progress) -> int:
 def import_items(store: Store, file: ItemFile, progress: Progress) -> int:
     batch, rows = secrets.token_hex(8), file.items
     parts = (Items([Item(**row) for row in rows[start : start + 2_048]], batch) for start in range(0, len(rows), 2_048))
-    with store.lease("history", _PATIENCE):
+    with store.lease("history", PATIENCE):
         return _append(store, parts, len(rows), Imported(batch), progress)
 
 

@@ -13,24 +13,14 @@ from ..errors import InputError
 Texts = Sequence[str] | pl.Series
 
 _PARQUET = ".parquet"
-_WORD2VEC = (".txt", ".vec", ".emb")
 _BLOCK = 2**14
 
 
-def check_destination(path: Path, names: Texts = ()) -> None:
+def check_names(path: Path, names: Texts) -> None:
     """Refuse what `write_vectors` would refuse, so that a caller can find out before long work."""
-    suffix = path.suffix.lower()
-    if suffix not in (_PARQUET, *_WORD2VEC):
-        raise InputError(f"{path}: the name must end in {_PARQUET}, or for word2vec text in {', '.join(_WORD2VEC)}")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder")
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {path.parent}")
-    if suffix in _WORD2VEC:
-        ids = pl.Series(names, dtype=pl.String)
-        spaced = ids.filter(ids.str.contains(r"[\s\x1c-\x1f]"))
-        if len(spaced):
-            raise InputError(f"the ID {spaced[0]!r} has white space, which word2vec text cannot hold: write {_PARQUET}")
+    ids = pl.Series(names, dtype=pl.String)
+    if path.suffix.lower() != _PARQUET and len(spaced := ids.filter(ids.str.contains(r"[\s\x1c-\x1f]"))):
+        raise InputError(f"the ID {spaced[0]!r} has white space, which word2vec text cannot hold: write {_PARQUET}")
 
 
 def write_vectors(path: Path, names: Texts, vectors: NDArray[np.float32], kinds: Texts | None = None) -> None:
@@ -38,15 +28,15 @@ def write_vectors(path: Path, names: Texts, vectors: NDArray[np.float32], kinds:
 
     Parquet has the columns `kind` (if given), `id` and `vector`. In word2vec text a row's word is `kind:id`, or `id`.
     """
-    check_destination(path, names)
+    check_names(path, names)
     labels = {"id": names} if kinds is None else {"kind": kinds, "id": names}
     frame = pl.DataFrame({name: pl.Series(texts, dtype=pl.String) for name, texts in labels.items()})
     frame = frame.hstack([pl.Series("vector", vectors, dtype=pl.Array(pl.Float32, vectors.shape[1]))])
-    with replacing(path) as draft:
+    with replacing(path) as scratch:
         if path.suffix.lower() == _PARQUET:
-            frame.write_parquet(draft)
+            frame.write_parquet(scratch)
         else:
-            _write_word2vec(draft, frame, vectors.shape[1])
+            _write_word2vec(scratch, frame, vectors.shape[1])
 
 
 def _write_word2vec(path: Path, frame: pl.DataFrame, dimensions: int) -> None:

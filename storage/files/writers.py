@@ -1,7 +1,9 @@
-"""Writes events as a table that `read_events` reads back, or as a graph."""
+"""Writes events, as a table that `read_events` reads back or as a graph, and tables about nodes."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -12,21 +14,9 @@ from ..errors import InputError
 from ..graph import Graph
 from .cells import ESCAPED
 
-TABLES = ".parquet", ".jsonl", ".ndjson", ".csv"
-GRAPHS = ".graphml", ".json"
-
 _TEXTS = "user", "item", "type"
-_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\n]"
+_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]"
 _NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
-
-
-def check_ending(path: Path, endings: tuple[str, ...]) -> None:
-    if path.suffix.lower() not in endings:
-        raise InputError(f"{path}: the name must end in {', '.join(endings)}")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder")
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {path.parent}")
 
 
 def event_frame(graph: Graph, rows: Longs) -> pl.DataFrame:
@@ -49,16 +39,28 @@ def event_frame(graph: Graph, rows: Longs) -> pl.DataFrame:
     return frame.with_columns(column for column in optional if column.count())
 
 
-def write_table(path: Path, events: pl.DataFrame) -> None:
+def write_events(path: Path, events: pl.DataFrame) -> None:
+    _write_table(path, events, lambda file: _for_spreadsheets(events).write_csv(file, quote_style="non_numeric"))
+
+
+def write_nodes(path: Path, nodes: pl.DataFrame) -> None:
+    """In CSV, text that a spreadsheet would run gains a leading apostrophe. A number such as -1 stays as it is."""
+    text = pl.col(pl.String)
+    formula = text.str.contains(_FORMULA) & ~text.str.contains(r"^[+-]?[\d.]+$")
+    escaped = pl.when(formula).then("'" + text).otherwise(text).name.keep()
+    _write_table(path, nodes, lambda file: nodes.with_columns(escaped).write_csv(file))
+
+
+def _write_table(path: Path, table: pl.DataFrame, write_csv: Callable[[BinaryIO], object]) -> None:
     """In the format that the name's ending says, whole or not at all."""
     ending = path.suffix.lower()
     with replacing(path) as scratch, scratch.open("wb") as file:
         if ending == ".parquet":
-            events.write_parquet(file)
+            table.write_parquet(file)
         elif ending == ".csv":
-            _for_spreadsheets(events).write_csv(file, quote_style="non_numeric")
+            write_csv(file)
         else:
-            events.write_ndjson(file)
+            table.write_ndjson(file)
 
 
 def _for_spreadsheets(events: pl.DataFrame) -> pl.DataFrame:

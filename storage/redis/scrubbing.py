@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from redis import Redis, RedisError, ResponseError
 
+from ..store import PATIENCE
+
 _BUSY = "aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress"
-_PATIENCE = 3_600  # seconds
 
 
 def scrub_node(client: Redis) -> None:
@@ -19,7 +20,7 @@ def scrub_node(client: Redis) -> None:
 
 def _write_afresh(client: Redis, start: Callable[[], object], status: str) -> None:
     """A file that is being written already may have been begun too early, so that one does not count."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + PATIENCE
     while True:
         try:
             start()

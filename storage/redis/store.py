@@ -13,7 +13,7 @@ from typing import Any
 
 from redis import ResponseError
 
-from ..errors import FormatError, InputError, UnavailableError
+from ..errors import FormatError, InputError, UnavailableError, check_format
 from ..store import READ_BYTES, Appended, DivergedError, Entry, Position
 from .address import parse_address
 from .link import Link
@@ -31,7 +31,7 @@ class RedisStore:
         self._link = Link(parse_address(url))
         self._keys, self._address = self._link.keys, self._link.address
         try:
-            self._check_format(create)
+            self._open(create)
         except BaseException:
             self.close()
             raise
@@ -39,14 +39,14 @@ class RedisStore:
     def _ask(self, *command: object) -> Any:
         return self._link.read(lambda client: client.execute_command(*command))  # type: ignore[no-untyped-call]
 
-    def _check_format(self, create: bool) -> None:
+    def _open(self, create: bool) -> None:
         found, offset = self._ask("HMGET", self._keys["meta"], "format", "offset")
         if found is None and not (create or offset):
             raise InputError(f"store: {self._address} has no store with the prefix {self._address.options.prefix}")
         if found is None:
             self._link.write("create", FORMAT)
-        elif int(found) != FORMAT:
-            raise FormatError(f"{self._address} holds format {int(found)}; this release reads format {FORMAT}")
+        else:
+            check_format(self._address, int(found), FORMAT)
 
     def append(self, payload: bytes) -> Appended:
         return Appended(*map(_position, self._link.write("append", secrets.randbits(63), payload)))

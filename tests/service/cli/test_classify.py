@@ -78,7 +78,7 @@ def test_vectors_from_embed_serve_as_features():
         ({"features": FEATURES + "NA,3\n"}, "node has two different rows"),
         ({"edges": "user,item\n1,2\n2,1\n"}, "--no-bipartite"),
         ({"out": "labels.csv"}, "also an input"),
-        ({"out": "missing/out.csv"}, "folder that exists"),
+        ({"out": "missing/out.csv"}, "no folder missing"),
     ],
 )
 def test_a_bad_file_is_explained_and_nothing_is_written(files, message):
