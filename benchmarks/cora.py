@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextedge.models.graphnets.classify import Training, infer
-from nextedge.models.graphnets.neighbours import Neighbours
+from nextedge.models.graphnets.nodes.classify import Training, infer
+from nextedge.models.graphnets.nodes.neighbours import Neighbours
 
 
 def main():

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextedge.models.graphnets.classify import Training
-from nextedge.models.graphnets.segments import categories_of, classify_graph
+from nextedge.models.graphnets.nodes.classify import Training
+from nextedge.models.graphnets.nodes.segments import categories_of, classify_graph
 from nextedge.service.jobs.evaluation import ledger_of
 from nextedge.storage.files.events import read_events
 from nextedge.storage.records import Item, Items

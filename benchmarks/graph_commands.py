@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextedge.models.graphnets.spread import contact_graph
+from nextedge.models.graphnets.nodes.spread import contact_graph
 
 from .spread import simulate
 

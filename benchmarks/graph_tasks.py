@@ -9,8 +9,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from nextedge.models.graphnets.block import Graphs
+from nextedge.models.graphnets.descent import descend, seeded
 from nextedge.models.graphnets.ggnn import GGSNN
-from nextedge.models.graphnets.training import descend, seeded
 
 
 class Question(NamedTuple):

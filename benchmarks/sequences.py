@@ -10,8 +10,8 @@ from typing import get_args
 import numpy as np
 
 from nextedge.models.evaluation.protocol import cuts
-from nextedge.models.graphnets.histories import Histories
-from nextedge.models.graphnets.kinds import Wanted
+from nextedge.models.graphnets.history.histories import Histories
+from nextedge.models.graphnets.history.kinds import Wanted
 from nextedge.models.questions import ask, at_own_time
 from nextedge.models.ranking.ranker import Ranker
 from nextedge.models.sequences import Method, predict_sequence

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nextedge.models.graphnets.spread import contact_graph, fill_in, fit_dynamics
+from nextedge.models.graphnets.nodes.spread import contact_graph, fill_in, fit_dynamics
 from nextedge.storage.files.columns import Columns
 from nextedge.storage.files.network import read_network
 

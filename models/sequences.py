@@ -8,7 +8,7 @@ import numpy as np
 from ..storage.arrays import Ints, Rows
 from ..storage.errors import ConflictError
 from ..storage.graph import TARGET, Edges
-from .graphnets.reading import recent_rows
+from .graphnets.history.reading import recent_rows
 from .ranking.desk import CANDIDATES
 from .ranking.ranker import NO_ITEMS, Query, Ranker, Ranking, joined
 from .state import State

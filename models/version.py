@@ -10,7 +10,7 @@ import numpy as np
 
 from ..storage.arrays import aligned
 from ..storage.registry import Tensors
-from .graphnets.loading import Networks, load_networks
+from .graphnets.history.loading import Networks, load_networks
 from .jodie.cells import Weights, initial_weights
 from .ranking.network import Network, hand_set_network
 from .statics import Statics, no_statics

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from ..models.graphnets.kinds import EncoderKind, Wanted
+from ..models.graphnets.history.kinds import EncoderKind, Wanted
 from ..storage import limits
 from ..storage.errors import InputError
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...storage.arrays import Bytes, Floats, Ints, grown
 from ...storage.catalogue import Selection
 from ...storage.graph import Edges
-from ..graphnets.reading import Reading
+from ..graphnets.history.reading import Reading
 from ..state import State
 from . import evidence, stages
 from .affinity import embeddings_of

@@ -18,8 +18,8 @@ import torch
 from ...storage.errors import ConflictError
 from ...storage.graph import Graph
 from ...storage.ledger import Ledger
-from ..graphnets.fitting import NetworkFitter
-from ..graphnets.kinds import NO_NETWORKS, Wanted
+from ..graphnets.history.fitting import NetworkFitter
+from ..graphnets.history.kinds import NO_NETWORKS, Wanted
 from ..progress import Progress, silent
 from ..questions import targets_in
 from ..ranking.network import hand_set_network

@@ -1,6 +1,7 @@
 """The ASGI application, put together."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -18,51 +19,21 @@ from ...storage.store import Store
 from ..dashboard import pages
 from ..engine.classes import Rolls
 from ..engine.engine import Engine
+from ..engine.watch import Watch
 from ..jobs.scheduler import Outlook, Scheduler
 from ..settings import Settings
-from . import (
-    atlas,
-    catalogue,
-    classes,
-    events,
-    nodes,
-    operations,
-    predictions,
-    risk,
-    search,
-    segment,
-    sequences,
-    traffic,
-    users,
-    versions,
-)
 from .access import Access
 from .gateway import Gateway, Shortcut
 from .metrics import Metrics
 from .replies import Error, Json, ProblemsError, RefusalError, error_reply, problems_in
+from .routes import ROUTERS, atlas, events, predictions, traffic
 
-_ROUTES = (
-    events,
-    predictions,
-    sequences,
-    classes,
-    risk,
-    nodes,
-    catalogue,
-    users,
-    segment,
-    versions,
-    operations,
-    traffic,
-    search,
-    atlas,
-    pages,
-)
 _ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error}, "5XX": {"model": Error}}
 
 
 def create_app(store: Store, settings: Settings) -> ASGIApp:
     engine, access = Engine(store, settings.snapshots or store.folder), Access(settings)
+    metrics = Metrics(engine)
 
     def outlook() -> Outlook | None:
         return Outlook(engine.state.ledger.backlog, engine.offset) if engine.ready and settings.run_jobs else None
@@ -71,8 +42,10 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with engine.running():
             scheduling = asyncio.create_task(Scheduler(store, settings, outlook).run())
+            sampling = asyncio.create_task(traffic.keep_sampling(engine, metrics, api.state.traffic))
             yield
             scheduling.cancel()
+            sampling.cancel()
 
     api = FastAPI(
         title="nextedge",
@@ -84,17 +57,17 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
         responses=_ERRORS,
         exception_handlers=dict.fromkeys((NextedgeError, RequestValidationError, HTTPException), _explain),
     )
-    api.state.engine, api.state.access, api.state.metrics = engine, access, Metrics(engine)
-    api.state.watch = risk.Watch()
-    api.state.rolls = Rolls(engine)
-    for routes in _ROUTES:
-        api.include_router(routes.router)
+    api.state.engine, api.state.access, api.state.metrics = engine, access, metrics
+    api.state.watch, api.state.rolls, api.state.mapmaker = Watch(), Rolls(engine), atlas.Mapmaker()
+    api.state.traffic = deque(maxlen=traffic.KEPT)
+    for router in (*ROUTERS, pages.router):
+        api.include_router(router)
     _declare_key(api)
     shortcuts: dict[tuple[str, str], Shortcut] = {
         ("POST", "/v1/events"): events.shortcut,
         ("GET", "/v1/predict"): predictions.shortcut,
     }
-    gateway = Gateway(api, engine, access, api.state.metrics, shortcuts)
+    gateway = Gateway(api, engine, access, metrics, shortcuts)
     if not settings.cors_origins:
         return gateway
     return CORSMiddleware(gateway, settings.cors_origins, ["*"], ["*"], expose_headers=["Retry-After", "X-Request-ID"])

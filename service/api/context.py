@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 from fastapi import Depends, Request
 
 from ...storage.errors import InputError
+from ..engine.classes import Rolls
 from ..engine.engine import Engine
 
 
@@ -13,7 +14,12 @@ async def _engine(request: Request) -> Engine:
     return request.app.state.engine  # type: ignore[no-any-return]
 
 
+async def _rolls(request: Request) -> Rolls:
+    return request.app.state.rolls  # type: ignore[no-any-return]
+
+
 Live = Annotated[Engine, Depends(_engine)]
+Stored = Annotated[Rolls, Depends(_rolls)]
 
 
 def query_of_only(*names: str) -> list[Any]:

@@ -9,19 +9,17 @@ import logging
 import re
 import secrets
 import time
-import zlib
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ...storage import limits
-from ...storage.errors import BusyError, InputError, NextedgeError, UnavailableError
+from ...storage.errors import InputError, NextedgeError, UnavailableError
 from ..engine.engine import Engine
 from ..logs import log
 from .access import SEGMENT_PATHS, Access, Headers, presented_key, right_needed
+from .bodies import Bodies
 from .metrics import Metrics
 from .replies import RefusalError, error_reply
 
@@ -30,8 +28,6 @@ Shortcut = Callable[[Engine, bytes, bytes], Awaitable[Response]]
 
 REQUESTS_PER_TURN = 512
 _CROWDED_TURNS = 3  # in a row, so that the backlog of one pause is served and not refused
-BODY_BYTES_IN_FLIGHT = 16 * limits.BODY_BYTES
-_BODY_SECONDS = 60
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
 
@@ -42,7 +38,8 @@ class Gateway:
     ) -> None:
         self._app, self._engine, self._access, self._metrics, self._shortcuts = app, engine, access, metrics, shortcuts
         self._prefix, self._numbers = secrets.token_hex(4).encode(), itertools.count(1)
-        self._this_turn = self._crowded_turns = self._bytes_in_flight = 0
+        self._bodies = Bodies()
+        self._this_turn = self._crowded_turns = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -68,7 +65,7 @@ class Gateway:
             if not status:
                 await error_reply(error)(scope, receive, stamped)
         finally:
-            self._bytes_in_flight -= len(body)
+            self._bodies.release(body)
         self._record(scope, request_id, status, time.perf_counter() - started)
 
     async def _route(self, scope: Scope, headers: Headers, body: bytearray, receive: Receive, send: Send) -> None:
@@ -86,7 +83,7 @@ class Gateway:
                 _check_encoding(scope["query_string"])
             if not self._engine.ready:
                 await self._engine.until_ready()
-        content = await self._read(headers, body, receive) if method in ("POST", "PUT", "DELETE") else b""
+        content = await self._bodies.read(headers, body, receive) if method in ("POST", "PUT", "DELETE") else b""
         if shortcut := self._shortcuts.get((method, path)):
             scope["shortcut"] = path
             return await (await shortcut(self._engine, scope["query_string"], content))(scope, receive, send)
@@ -110,38 +107,6 @@ class Gateway:
     def _end_turn(self) -> None:
         self._crowded_turns = self._crowded_turns + 1 if self._this_turn > REQUESTS_PER_TURN else 0
         self._this_turn = 0
-
-    async def _read(self, headers: Headers, body: bytearray, receive: Receive) -> bytes:
-        too_large = RefusalError(413, "too_large", f"body: the limit is {limits.BODY_BYTES:,} bytes")
-        if int(headers.get(b"content-length", 0)) > limits.BODY_BYTES:
-            raise too_large
-        more = True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_BODY_SECONDS):
-                while more and (message := await receive())["type"] == "http.request":
-                    self._hold(len(message["body"]))
-                    body += message["body"]
-                    more = message.get("more_body", False)
-                    if len(body) > limits.BODY_BYTES:
-                        raise too_large
-        if more:
-            raise RefusalError(408, "incomplete_body", "body: it did not arrive whole")
-        if headers.get(b"content-encoding") != b"gzip":
-            return bytes(body)
-        try:
-            content = zlib.decompressobj(wbits=31).decompress(body, limits.BODY_BYTES + 1)
-        except zlib.error:
-            raise InputError("body: it is not valid gzip") from None
-        if len(content) > limits.BODY_BYTES:
-            raise too_large
-        self._hold(len(content) - len(body))
-        body[:] = content
-        return content
-
-    def _hold(self, size: int) -> None:
-        if self._bytes_in_flight + size > BODY_BYTES_IN_FLIGHT:
-            raise BusyError("too many large requests are in progress; nothing was stored")
-        self._bytes_in_flight += size
 
     def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
         route = scope.get("shortcut") or getattr(scope.get("route"), "path", "other")

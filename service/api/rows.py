@@ -20,6 +20,16 @@ def parse_json(body: bytes) -> Any:
         raise InputError(f"body: not valid JSON: {error}") from None
 
 
+def numbered(rows: list[_Row], problems: list[Problem]) -> list[tuple[int, _Row]]:
+    """Each good row with its number in the request, which the rows with `problems` have left gaps in."""
+    bad = {problem["row"] for problem in problems}
+    return list(zip((number for number in range(len(rows) + len(bad)) if number not in bad), rows, strict=True))
+
+
+def by_row(problems: list[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda problem: problem["row"] or 0)
+
+
 class RowReader(Generic[_Row]):
     def __init__(self, kind: type[_Row]) -> None:
         self._one = TypeAdapter(kind)

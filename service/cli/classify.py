@@ -76,7 +76,7 @@ def _classify_file(
             notes.print(f"Nodes with features but no edges: {len(lone):,}, such as {lone[0]!r}.")
     known = nodes.read_labels(labels, network)
 
-    from ...models.graphnets.classify import Training, classify  # slow to load, so a bad file is reported first
+    from ...models.graphnets.nodes.classify import Training, classify  # slow to load, so a bad file is reported first
 
     with progress_bars() as progress:
         result = classify(network.edges, known.codes, vectors, directed, Training(**training), progress)
@@ -87,7 +87,7 @@ def _classify_file(
 
 
 def _classify_store(location: str | None, labels: Path | None, out: Path | None, training: dict[str, Any]) -> None:
-    from ...models.graphnets.classify import Training
+    from ...models.graphnets.nodes.classify import Training
     from ...storage.files.writers import write_nodes
     from ..jobs.classification import run_classification
 

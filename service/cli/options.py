@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ...models.graphnets.kinds import EncoderKind
+from ...models.graphnets.history.kinds import EncoderKind
 
 StoreOption = Annotated[
     str | None,

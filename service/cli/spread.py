@@ -57,7 +57,7 @@ def spread(
     seen = read_states(states, network, step, changes_from, time_format)
     check_size(len(seen.codes) + horizon, len(network.names), len(seen.names))
 
-    from ...models.graphnets import spread as model  # slow to load, so a bad file is reported first
+    from ...models.graphnets.nodes import spread as model  # slow to load, so a bad file is reported first
 
     graph = model.contact_graph(network.edges, len(network.names), directed)
     with progress_bars() as progress:

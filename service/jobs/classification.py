@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ...models.graphnets.classify import Training
-from ...models.graphnets.segments import Labels, categories_of, classify_graph
+from ...models.graphnets.nodes.classify import Training
+from ...models.graphnets.nodes.segments import Labels, categories_of, classify_graph
 from ...models.progress import Progress
 from ...storage import classes
 from ...storage.errors import InputError

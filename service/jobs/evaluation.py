@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from ...models.evaluation.protocol import cuts
-from ...models.graphnets.kinds import Wanted
+from ...models.graphnets.history.kinds import Wanted
 from ...models.progress import Progress
 from ...models.training.pipeline import train
 from ...models.version import Version

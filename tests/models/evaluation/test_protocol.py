@@ -4,7 +4,7 @@ from streams import ledger_of
 
 from nextedge.models.evaluation import metrics
 from nextedge.models.evaluation.protocol import evaluate
-from nextedge.models.graphnets.kinds import NO_NETWORKS
+from nextedge.models.graphnets.history.kinds import NO_NETWORKS
 from nextedge.models.progress import silent
 from nextedge.models.version import Version
 from nextedge.service.jobs.evaluation import trained_versions

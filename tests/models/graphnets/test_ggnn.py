@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from nextedge.models.graphnets.block import Graphs, simple_edges
+from nextedge.models.graphnets.descent import descend, find_device, seeded
 from nextedge.models.graphnets.ggnn import GGNN, GGSNN
-from nextedge.models.graphnets.training import descend, find_device, seeded
 from nextedge.storage.errors import InputError
 
 

@@ -1,0 +1,170 @@
+"""History encoders: from a user's recent items to candidates, and to a score for any candidate.
+
+Items are rows of the `item_vectors` that an encoder was fitted with. Any other item is -1.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from ....storage.arrays import Floats, Indexes, Longs
+from ....storage.errors import InputError
+from ....storage.registry import Tensors
+from ...progress import Progress, silent
+from ..descent import descend, find_device, load_weights, seeded, weights_of
+from ..ggnn import BARRED
+from .histories import Histories, TooFewHistoriesError, recent
+from .readers import READERS, SIZE, Reader
+
+NEGATIVES = 256
+EPOCHS = 30  # at most; the reader's STEPS is the other bound
+FEWEST_STEPS = 150
+REFRESH = 0.4  # of the steps, in a fit that goes on from another
+
+
+class Encoded(NamedTuple):
+    """What an encoder made of a history."""
+
+    vector: Floats  # [SIZE]
+    window: Longs
+
+
+class Start(NamedTuple):
+    """An earlier encoder to go on from."""
+
+    tensors: Tensors
+    rows: Indexes  # for each item, its row in that encoder, or -1
+
+
+class Encoder:
+    """A fitted reader on the CPU. Histories are oldest first; unknown items in them are passed over."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader.cpu().eval().requires_grad_(False)
+        self._keys: Floats = reader.keys(torch.arange(len(reader.prior))).numpy()
+        self._prior: Floats = reader.prior.numpy()
+
+    @torch.inference_mode()
+    def query(self, history: Indexes) -> Encoded:
+        window = recent(history, self._reader.LENGTH)
+        if window[-1] < 0:  # with nothing to read, popularity decides
+            return Encoded(np.zeros(SIZE, np.float32), window)
+        return Encoded(self._reader(torch.from_numpy(window)[None])[0, -1].numpy(), window)
+
+    @torch.inference_mode()
+    def scores(self, query: Encoded, candidates: Indexes) -> Floats:
+        """Log-odds, up to a constant for each query. An unknown item scores 0, as an unrelated, unseen one does."""
+        keys = self._keys[candidates]
+        scores = np.vecdot(keys, query.vector) + self._prior[candidates]
+        related = self._reader.relate(torch.from_numpy(query.window)[None], torch.from_numpy(keys))
+        if related is not None:
+            scores += related[0].numpy()
+        return np.where(candidates >= 0, scores, np.float32(0))
+
+    def top(self, query: Encoded, k: int, among: Indexes | None = None) -> tuple[Indexes, Floats]:
+        """The best `k` of the known rows `among`, or of all, with scores. Pair scores reorder a shortlist of 4k."""
+        rows = slice(None) if among is None else among[among >= 0]
+        # A matrix product would wake the threads of BLAS, which spin beside a server.
+        rough = np.vecdot(self._keys[rows], query.vector) + self._prior[rows]
+        shortlist = np.argpartition(-rough, 4 * k)[: 4 * k] if 4 * k < len(rough) else np.arange(len(rough))
+        items = shortlist if isinstance(rows, slice) else rows[shortlist]
+        scores = self.scores(query, items)
+        best = np.argsort(-scores, kind="stable")[:k]
+        return items[best], scores[best]
+
+    def tensors(self) -> Tensors:
+        return weights_of(self._reader)
+
+
+def load_encoder(kind: str, tensors: Tensors) -> Encoder:
+    reader = _reader_class(kind)(len(tensors.get("prior", ())))
+    load_weights(reader, tensors)
+    return Encoder(reader)
+
+
+def fit_encoder(
+    kind: str,
+    users: Indexes,
+    items: Indexes,
+    item_vectors: Floats,
+    device: str = "cpu",
+    seed: int = 0,
+    progress: Progress = silent,
+    start: Start | None = None,
+) -> Encoder:
+    """Learn to predict each user's next item from events in time order, starting from vectors [items, SIZE].
+
+    The number of steps is capped, and a step's cost depends on neither the catalogue nor the log.
+    """
+    histories = Histories(users, items)
+    if not len(histories.followed):
+        raise TooFewHistoriesError("a history encoder needs a user with at least two events")
+    counts = np.bincount(histories.items, minlength=len(item_vectors)) + 1.0
+    with seeded(seed):
+        reader = _reader_class(kind)(len(item_vectors))
+        # The noise tells apart items that start with equal or zero vectors.
+        noisy = functional.normalize(torch.tensor(item_vectors)) + 0.02 * torch.randn(item_vectors.shape)
+        reader.vectors.weight.data = functional.normalize(noisy)
+        if start:
+            _resume(reader, start)
+        reader.prior = torch.tensor(0.5 * np.log(counts), dtype=torch.float32)
+        reader.to(find_device(device))
+        dense = [weight for weight in reader.parameters() if weight is not reader.vectors.weight]
+        optimizers = torch.optim.Adam(dense, 3e-3, fused=True), torch.optim.SparseAdam([reader.vectors.weight], 1e-2)
+        steps = EPOCHS * len(histories.followed) // (reader.BATCH * reader.OUTPUTS)
+        steps = int(min(max(steps, FEWEST_STEPS), reader.STEPS) * (REFRESH if start else 1))
+        loss = _SampledSoftmax(reader, histories, counts, np.random.default_rng(seed))
+        descend(optimizers, loss, steps, progress, "Encoder, again" if start else "Encoder")
+    return Encoder(reader)
+
+
+def _resume(reader: Reader, start: Start) -> None:
+    """Take over the earlier weights, and the vectors of the items that it knew."""
+    own, known = weights_of(reader), start.rows >= 0
+    own["vectors.weight"][known] = start.tensors["vectors.weight"][start.rows[known]]
+    load_weights(reader, {**start.tensors, "vectors.weight": own["vectors.weight"], "prior": own["prior"]})
+
+
+def _reader_class(kind: str) -> type[Reader]:
+    if kind not in READERS:
+        raise InputError(f"no encoder is called {kind!r}; choose from {', '.join(READERS)}")
+    return READERS[kind]
+
+
+class _SampledSoftmax:
+    """The loss of a random batch: each next item against shared negatives, less their log chance of being drawn."""
+
+    def __init__(self, reader: Reader, histories: Histories, counts: NDArray[Any], random: np.random.Generator) -> None:
+        self.reader, self.histories, self.random = reader, histories, random
+        self.cumulative = np.cumsum(counts**0.75)
+        self.log_q = torch.tensor(0.75 * np.log(counts)).to(reader.prior)
+
+    def __call__(self) -> Tensor:
+        reader, device = self.reader, self.log_q.device
+        events = self.random.choice(self.histories.followed, reader.BATCH)
+        spans = torch.tensor(self.histories.around(events, 1 - reader.LENGTH, 1), device=device)
+        draws = self.random.random(NEGATIVES) * self.cumulative[-1]
+        negatives = torch.tensor(np.searchsorted(self.cumulative, draws), device=device)
+        windows = spans[:, :-1]
+        real = windows[:, -reader.OUTPUTS :] >= 0
+        queries, targets = reader(windows)[real], spans[:, -reader.OUTPUTS :][real]
+
+        right, wrong = reader.keys(targets), reader.keys(negatives)
+        logits = torch.cat(
+            [
+                ((queries * right).sum(1) + self._offset(targets))[:, None],
+                (queries @ wrong.T + self._offset(negatives)).masked_fill(targets[:, None] == negatives, BARRED),
+            ],
+            1,
+        )
+        # The query has a loss of its own, since it alone draws up the shortlist.
+        loss = -logits.log_softmax(1)[:, 0].mean()
+        related = [part for keys in (right[:, None], wrong) if (part := reader.relate(windows, keys)) is not None]
+        return loss - (logits + torch.cat(related, 1)).log_softmax(1)[:, 0].mean() if related else loss
+
+    def _offset(self, rows: Tensor) -> Tensor:
+        return self.reader.prior[rows] - self.log_q[rows]

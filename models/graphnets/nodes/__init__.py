@@ -1,0 +1,1 @@
+"""Networks that infer something about every node of a graph: its label, or its next state."""

@@ -1,0 +1,120 @@
+"""Taking in events."""
+
+import time
+from typing import Annotated, Any, Literal, NotRequired
+from urllib.parse import parse_qs
+
+import numpy as np
+from fastapi import APIRouter, Request
+from pydantic import ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+from ....storage import limits
+from ....storage.errors import InputError
+from ....storage.graph import Graph
+from ....storage.ids import digests
+from ....storage.ledger import Admitted
+from ....storage.records import Events
+from ...engine.engine import Engine
+from ..context import Live
+from ..fields import EventType, Id, Label, Number, Timestamp
+from ..replies import Json, Problem, ProblemsError
+from ..rows import RowReader, by_row, numbered
+
+router = APIRouter(tags=["events"])
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Event(TypedDict):
+    user: Id
+    item: Id
+    timestamp: NotRequired[Timestamp | None]
+    id: NotRequired[Id | None]
+    type: NotRequired[EventType | None]
+    value: NotRequired[Number | None]
+    label: NotRequired[Label | None]
+    features: NotRequired[Annotated[list[Number], Field(max_length=limits.FEATURES, fail_fast=True)] | None]
+
+
+class Ingested(TypedDict):
+    accepted: int
+    duplicates: int
+    clamped: int
+    offset: int
+    rejected: NotRequired[list[Problem]]
+
+
+reader = RowReader(Event)
+
+
+@router.post("/v1/events", response_model=Ingested, openapi_extra=reader.openapi)
+async def post_events(engine: Live, request: Request, on_error: Literal["reject", "skip"] = "reject") -> Json:
+    """Store one event or an array of them. The reply comes once they are on disk and visible."""
+    return await shortcut(engine, request.scope["query_string"], await request.body())
+
+
+async def shortcut(engine: Engine, query: bytes, body: bytes) -> Json:
+    on_error = parse_qs(query.decode("latin-1")).get("on_error", ["reject"])[-1] if query else "reject"
+    if on_error not in ("reject", "skip"):
+        raise InputError("on_error: must be reject or skip")
+    engine.check_room()
+    return Json(await ingest(engine, *reader.read(body), skip=on_error == "skip"))
+
+
+async def ingest(engine: Engine, rows: list[Event], problems: list[Problem], skip: bool) -> Ingested:
+    """`rows` are those of a request that have no entry in `problems`."""
+    graph, given = engine.state.graph, set().union(*rows)
+    if "features" in given or "type" in given:
+        rows, problems = _fitting(graph, rows, problems)
+    if problems and not skip:
+        raise ProblemsError(problems)
+    events, now = _columns(rows, given, graph.feature_length), time.time()
+    ahead = events.times > now + limits.FUTURE_SECONDS
+    events.times[ahead | np.isnan(events.times)] = now
+    if graph.tombstones and (buried := graph.buried(events.users, events.times)).any():
+        events = events.where(~buried)
+    offset, change = await engine.write(events) if len(events) else (engine.offset, None)
+    accepted = int(np.count_nonzero(change.rows)) if isinstance(change, Admitted) else 0
+    clamped = int(np.count_nonzero(ahead))
+    reply = Ingested(accepted=accepted, duplicates=len(rows) - accepted, clamped=clamped, offset=offset)
+    if skip:
+        reply["rejected"] = problems
+    return reply
+
+
+def _fitting(graph: Graph, rows: list[Event], problems: list[Problem]) -> tuple[list[Event], list[Problem]]:
+    """Move to the problems the rows that this store's feature length or number of types rules out."""
+    length, types, good = graph.feature_length, set(graph.types.names), []
+    for number, row in numbered(rows, problems):
+        features, kind = row.get("features"), row.get("type") or ""
+        if features is not None and len(features) != length:
+            message = (
+                f"has {len(features)} numbers, and this store takes {length}; NEXTEDGE_FEATURES or an import sets that"
+            )
+            problems.append(Problem(row=number, field="features", message=message))
+        elif kind not in types and len(types) >= limits.EVENT_TYPES:
+            message = f"the store has reached its limit of {limits.EVENT_TYPES - 1} event types"
+            problems.append(Problem(row=number, field="type", message=message))
+        else:
+            types.add(kind)
+            good.append(row)
+    return good, by_row(problems)
+
+
+def _columns(rows: list[Any], given: set[str], feature_length: int) -> Events:
+    """An absent timestamp is NaN."""
+    columns: dict[str, Any] = {}
+    if "id" in given:
+        ids = [row.get("id") or "" for row in rows]
+        columns["keys"] = digests(ids) * np.fromiter(map(bool, ids), np.bool_, len(ids))
+    if "type" in given:
+        columns["types"] = [row.get("type") or "" for row in rows]
+    if "value" in given:
+        columns["values"] = np.array([row.get("value") for row in rows], np.float32)
+    if "label" in given:
+        columns["labels"] = np.array([-1 if (label := row.get("label")) is None else label for row in rows], np.int8)
+    if "features" in given and feature_length:
+        absent = [0.0] * feature_length
+        columns["features"] = np.array([row.get("features") or absent for row in rows], np.float32)
+    times = np.array([row.get("timestamp") for row in rows], np.float64)
+    return Events([row["user"] for row in rows], [row["item"] for row in rows], times, **columns)

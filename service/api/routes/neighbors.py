@@ -1,0 +1,102 @@
+"""A user's or an item's events, a page at a time."""
+
+import math
+from bisect import bisect_left, bisect_right
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from ....storage.arrays import Ints
+from ....storage.graph import Graph
+from ..context import Live
+from ..fields import Count, Timestamp
+from ..nodes import Node
+from ..replies import Json
+
+router = APIRouter(tags=["graph"])
+
+
+class NeighborsQuery(Node):
+    since: Timestamp | None = Field(None, description="Inclusive.")
+    until: Timestamp | None = Field(None, description="Inclusive.")
+    limit: Count = 100
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,14}(\.[0-9]{1,30})?(e-[0-9]{1,3})?_[0-9]{1,10}$")
+
+
+class Edge(TypedDict):
+    user: str
+    item: str
+    timestamp: float
+    type: str | None
+    value: float | None
+    label: int | None
+
+
+class Neighbors(TypedDict):
+    edges: list[Edge]
+    cursor: str | None
+
+
+@router.get("/v1/neighbors", response_model=Neighbors)
+async def neighbors(engine: Live, asked: Annotated[NeighborsQuery, Query()]) -> Json:
+    """A node's events, newest first. Pass a reply's `cursor` to get the next page."""
+    await engine.reach(asked.min_offset)
+    graph, signals = engine.state.graph, engine.state.signals
+    if (row := asked.find(graph)) < 0:
+        return Json({"edges": [], "cursor": None})
+    numbers, time_of = (
+        (signals.by_item if asked.user is None else signals.by_user).of(row),
+        graph.edges.time.__getitem__,
+    )
+    start = 0 if asked.since is None else bisect_left(numbers, asked.since, key=time_of)
+    stop = len(numbers) if asked.until is None else bisect_right(numbers, asked.until, key=time_of)
+    if asked.cursor:
+        # A time, and a place among the edges of that time. Unlike an edge's number, these outlast a rebuild.
+        time, _, place = asked.cursor.partition("_")
+        stop = min(stop, bisect_left(numbers, float(time), key=time_of) + int(place))
+    edges: list[Edge] = []
+    while stop > start and len(edges) < asked.limit:
+        stop = start + _up_to_last_shown(graph, numbers[start:stop])
+        first = max(start, stop - asked.limit + len(edges))
+        edges, stop = edges + shown_edges(graph, numbers[first:stop][::-1]), first
+    cursor = None
+    if stop > start:
+        oldest = float(time_of(numbers[stop]))
+        cursor = f"{oldest!r}_{stop - bisect_left(numbers, oldest, key=time_of)}"
+    return Json({"edges": edges, "cursor": cursor})
+
+
+def _up_to_last_shown(graph: Graph, numbers: Ints) -> int:
+    """How many of these edges come before their last run of deleted items and erased users, which may be long."""
+    stop, reach = len(numbers), 16
+    while stop:
+        first = max(0, stop - reach)
+        block = numbers[first:stop]
+        users, shown = graph.edges.user[block].tolist(), graph.catalogue.present(graph.edges.item[block]).nonzero()[0]
+        for place in shown[::-1].tolist():
+            if users[place] not in graph.gone:
+                return first + int(place) + 1
+        stop, reach = first, 2 * reach
+    return 0
+
+
+def shown_edges(graph: Graph, numbers: Ints) -> list[Edge]:
+    """Those of these edges whose user and item still exist."""
+    edges, users, items, types = graph.edges, graph.users.names, graph.items.names, graph.types.names
+    numbers = numbers[graph.catalogue.present(edges.item[numbers])]
+    return [
+        {
+            "user": users[graph.merged_into.get(user, user)],
+            "item": items[item],
+            "timestamp": time,
+            "type": types[kind] or None,
+            "value": None if math.isnan(value) else float(f"{value:.7g}"),
+            "label": None if label < 0 else label,
+        }
+        for user, item, time, kind, value, label in zip(
+            *(column[numbers].tolist() for column in edges[:-1]), strict=True
+        )
+        if user not in graph.gone
+    ]

@@ -1,0 +1,96 @@
+"""Early warning: each user's risk, and the users most at risk."""
+
+from operator import itemgetter
+from typing import Annotated, NotRequired
+
+import numpy as np
+from fastapi import APIRouter, Query, Request
+from pydantic import Field, model_validator
+from typing_extensions import TypedDict
+
+from ....models.risk.features import DAY
+from ....models.risk.forecast import KINDS, Forecast, Kind, live_moments
+from ....models.state import State
+from ....storage.arrays import Ints
+from ...engine.engine import Engine
+from ...engine.watch import Watch
+from ..context import Live
+from ..fields import Count, Id, Offset, Strict, Timestamp
+from ..replies import Json
+
+router = APIRouter(tags=["risk"])
+
+
+class RiskQuery(Strict):
+    user: Id | None = Field(None, description="Leave it out to list the users most at risk.")
+    at: Timestamp | None = Field(None, description="The time to judge churn from. The stream's own clock by default.")
+    k: Count = 10
+    by: Kind | None = Field(None, description="What orders the list: state_change if it has scores, or else churn.")
+    min_offset: Offset = 0
+
+    @model_validator(mode="after")
+    def _orders_a_list(self) -> "RiskQuery":
+        if self.user is not None and self.by is not None:
+            raise ValueError("give either user or by")
+        return self
+
+
+class UserRisk(TypedDict):
+    user: str
+    state_change: float | None
+    churn: float | None
+
+
+class Risk(TypedDict):
+    user: NotRequired[str]
+    state_change: NotRequired[float | None]
+    churn: NotRequired[float | None]
+    users: NotRequired[list[UserRisk]]
+    by: NotRequired[Kind]
+    reasons: dict[Kind, str]
+    churn_days: float | None
+    at: float
+    model: str | None
+
+
+@router.get("/v1/risk", response_model=Risk)
+async def get_risk(engine: Live, request: Request, asked: Annotated[RiskQuery, Query()]) -> Json:
+    """The probabilities of a state change and of churn. Where one is null, `reasons` says why."""
+    await engine.reach(asked.min_offset)
+    if asked.user is None:
+        return Json(await _most_at_risk(engine, request.app.state.watch, asked))
+    state = engine.state
+    forecast, reply = _opening(state, asked)
+    row = state.graph.find_user(asked.user)
+    found = _scored(state, forecast, np.array([row] if row >= 0 else [], np.int32), reply["at"])
+    if not found:
+        reply["reasons"] = dict.fromkeys(KINDS, "this user has no events") | reply["reasons"]
+    return Json({**dict.fromkeys(UserRisk.__annotations__), **(found[0] if found else {}), "user": asked.user, **reply})
+
+
+async def _most_at_risk(engine: Engine, watch: Watch, asked: RiskQuery) -> Risk:
+    while True:
+        state = engine.state
+        forecast, reply = _opening(state, asked)
+        by = asked.by or next(iter(forecast.heads), KINDS[0])
+        if by not in forecast.heads:
+            return {"users": [], "by": by, **reply}
+        rows = await watch.top(state, forecast, by, reply["at"], asked.k)
+        if engine.state is state:  # one that was swapped out meanwhile has not heard of the latest erasures
+            users = sorted(_scored(state, forecast, rows, reply["at"]), key=itemgetter(by), reverse=True)
+            return {"users": users, "by": by, **reply}
+
+
+def _opening(state: State, asked: RiskQuery) -> tuple[Forecast, Risk]:
+    forecast, at = Forecast.of(state.version), state.signals.clock if asked.at is None else asked.at
+    return forecast, Risk(reasons=forecast.reasons, churn_days=forecast.horizon / DAY or None, at=at, model=state.model)
+
+
+def _scored(state: State, forecast: Forecast, rows: Ints, at: float) -> list[UserRisk]:
+    moments = live_moments(state, rows, at)
+    names = [state.graph.users.names[row] for row in moments.users.tolist()]
+    changes, churns = (
+        forecast.probabilities(kind, state, moments).tolist() if kind in forecast.heads else [None] * len(names)
+        for kind in KINDS
+    )
+    return [UserRisk(user=a, state_change=b, churn=c) for a, b, c in zip(names, changes, churns, strict=True)]

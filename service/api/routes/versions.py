@@ -1,0 +1,102 @@
+"""Training, model versions and rollback."""
+
+import asyncio
+import secrets
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter
+from typing_extensions import TypedDict
+
+from ....storage import records
+from ....storage.errors import ConflictError, FormatError
+from ....storage.registry import Registry
+from ...engine.engine import Engine
+from ...jobs.status import Job, Phase, read_job
+from ..context import Live
+from ..fields import Name, Strict
+from ..replies import Json, Written
+
+router = APIRouter(tags=["models"])
+
+
+class Training(TypedDict):
+    job: str | None
+    state: Phase
+    stage: str | None
+    done: float
+    message: str | None
+    version: str | None
+    started: float | None
+    updated: float | None
+
+
+class Model(TypedDict):
+    version: str
+    live: bool
+    created: float
+    offset: int
+    events: int
+    seconds: float
+    passed: bool
+    reason: str
+    metrics: dict[str, Any]
+
+
+class Models(TypedDict):
+    model: str | None
+    versions: list[Model]
+    training: Training
+
+
+class ActivateBody(Strict):
+    version: Name
+
+
+class Activated(Written):
+    model: str
+
+
+async def training_status(engine: Engine) -> dict[str, Any]:
+    """A run counts as running until this server has swapped in what it made."""
+    requested, job = engine.state.ledger.backlog.requested_job, await asyncio.to_thread(read_job, engine.store)
+    if requested not in (None, job.job) and job.state != "running":
+        job = Job(requested, "queued")
+    elif job.state == "succeeded" and engine.state.ledger.rebuilt_at < job.activated_at:
+        job = msgspec.structs.replace(job, state="running", stage="Activating", done=0.0)
+    return {name: getattr(job, name) for name in Training.__annotations__}
+
+
+@router.post("/v1/train", response_model=Training, status_code=202)
+async def start_training(engine: Live) -> Json:
+    """Ask for a training run on all events so far. `GET /v1/train` follows it."""
+    job, status = engine.state.ledger.backlog.requested_job, await training_status(engine)
+    if job is None or status["state"] != "queued":
+        job = secrets.token_hex(6)
+        await engine.write(records.TrainingRequested(job))
+    return Json({name: getattr(Job(job, "queued"), name) for name in Training.__annotations__}, 202)
+
+
+@router.get("/v1/train", response_model=Training)
+async def get_training(engine: Live) -> Json:
+    """The latest training run."""
+    return Json(await training_status(engine))
+
+
+@router.get("/v1/models", response_model=Models)
+async def list_models(engine: Live) -> Json:
+    """The versions that are kept, newest first, with the gate's figures and reason."""
+    descriptions, training = await asyncio.to_thread(Registry(engine.store).describe), await training_status(engine)
+    live = engine.state.model
+    versions = [{**msgspec.structs.asdict(each), "live": each.version == live} for each in descriptions]
+    return Json({"model": live, "versions": versions, "training": training})
+
+
+@router.post("/v1/models/activate", response_model=Activated)
+async def activate_model(engine: Live, asked: ActivateBody) -> Json:
+    """Make a version live, as in a rollback. The reply comes once this server has swapped."""
+    try:
+        await asyncio.to_thread(Registry(engine.store).load, asked.version)
+    except FormatError as error:
+        raise ConflictError(f"version: {error}") from None
+    return Json({"model": asked.version, "offset": await engine.rebuild_with(records.Activate(asked.version))})
