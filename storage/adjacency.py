@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .arrays import Doubles, Ints, Rows, grown
-from .kernels import kernel
+from .arrays import Doubles, Ints, Longs, Rows, grown
+from .kernels import kernel, shared
 
 _SPAN = np.dtype([("start", "i8"), ("length", "i4"), ("capacity", "i4")])
 
@@ -27,11 +27,15 @@ class Adjacency:
 
     def add(self, nodes: Ints, times: Doubles, start: int, stop: int) -> None:
         """Enter the edges from `start` to `stop`, given their columns."""
+        reached, late = start, False
         while True:
-            start, self.used = _add(self.spans, self.arena, self.used, nodes, times, start, stop)
-            if start == stop:
-                return
-            self.arena = grown(self.arena, len(self.arena) + 4 * (stop - start))
+            reached, self.used, any_late = _append(self.spans, self.arena, self.used, nodes, times, reached, stop)
+            late |= any_late
+            if reached == stop:
+                break
+            self.arena = grown(self.arena, len(self.arena) + 4 * (stop - reached))
+        if late:
+            _sort_in(self.spans, self.arena, nodes, times, start + np.lexsort((times[start:stop], nodes[start:stop])))
 
     def merge(self, source: int, target: int, times: Doubles) -> None:
         edges = np.concatenate([self.of(source), self.of(target)])
@@ -49,27 +53,59 @@ class Adjacency:
 
 
 @kernel
-def _add(spans: Rows, arena: Ints, used: int, nodes: Ints, times: Doubles, start: int, stop: int) -> tuple[int, int]:
-    """Returns the first edge for which the arena had no room, and how much of the arena is used."""
+def _append(
+    spans: Rows, arena: Ints, used: int, nodes: Ints, times: Doubles, start: int, stop: int
+) -> tuple[int, int, bool]:
+    """Returns the first edge for which the arena had no room, how much of it is used, and whether any edge was late."""
+    late = False
     for edge in range(start, stop):
         span = spans[nodes[edge]]
         first, length = span["start"], span["length"]
         if length == span["capacity"]:
             capacity = max(4, 2 * length)
             if used + capacity > len(arena):
-                return edge, used
+                return edge, used, late
             for index in range(length):
                 arena[used + index] = arena[first + index]
             span["start"], span["capacity"] = used, capacity
             first, used = used, used + capacity
-        low = end = first + length
-        if length and times[arena[end - 1]] > times[edge]:
-            low, high = first, end - 1
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (low, middle) if times[arena[middle]] > times[edge] else (middle + 1, high)
-            for index in range(end - low):
-                arena[np.uint64(end - index)] = arena[np.uint64(end - index - 1)]
-        arena[low] = edge
+        late |= length > 0 and times[arena[first + length - 1]] > times[edge]
+        arena[first + length] = edge
         span["length"] = length + 1
-    return stop, used
+    return stop, used, late
+
+
+@kernel
+def _sort_in(spans: Rows, arena: Ints, nodes: Ints, times: Doubles, new: Longs) -> None:
+    """Merge the edges just appended, given by node and time, with the earlier ones, each of which moves once."""
+    stop = len(new)
+    while stop:
+        node, start = nodes[new[stop - 1]], stop - 1
+        while start and nodes[new[start - 1]] == node:
+            start -= 1
+        block = arena[spans[node]["start"] :]
+        unmoved = spans[node]["length"] - (stop - start)
+        for before in range(stop - start - 1, -1, -1):
+            edge = new[start + before]
+            place = count_up_to(block[:unmoved], times, times[edge], edge)
+            moving, moved = block[place:unmoved], block[place + before + 1 :]
+            for index in range(len(moving) - 1, -1, -1):
+                moved[np.uint64(index)] = moving[np.uint64(index)]
+            block[place + before], unmoved = edge, place
+        stop = start
+
+
+@shared
+def count_up_to(edges: Ints, times: Doubles, time: float, edge: int) -> int:
+    """How many of a node's `edges` come no later than (time, edge)."""
+    low, high = 0, len(edges)
+    if high and (edges[-1] == edge or times[edges[-1]] < time):
+        return high
+    while low < high:
+        middle = (low + high) // 2
+        other = edges[middle]
+        if times[other] < time or (times[other] == time and other <= edge):
+            low = middle + 1
+        else:
+            high = middle
+    return low

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.adjacency import Adjacency
+from ...storage.adjacency import Adjacency, count_up_to
 from ...storage.arrays import Bytes, Doubles, Floats, Ints, Rows
 from ...storage.graph import Edges
 from ...storage.kernels import inlined, kernel, shared
@@ -71,27 +71,11 @@ def _project(jodie: Weights, states: Floats, times: Doubles, moments: Moments, o
         store(out, row, 0, project(jodie, load(states, row, 0), times[moments.latest[row]], moments.at[row]))
 
 
-@shared
-def _up_to(history: Ints, times: Doubles, time: float, edge: int) -> int:
-    """How many edges of `history` come no later than (time, edge)."""
-    low, high = 0, len(history)
-    if high and (history[-1] == edge or times[history[-1]] < time):
-        return high
-    while low < high:
-        middle = (low + high) // 2
-        other = history[middle]
-        if times[other] < time or (times[other] == time and other <= edge):
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
 @inlined
 def _history(lists: _Lists, node: int, times: Doubles, time: float, edge: int) -> slice:
     """Where the arena holds a node's edges up to (time, edge)."""
     start, length = lists.spans[node]["start"], lists.spans[node]["length"]
-    return slice(start, start + _up_to(lists.arena[start : start + length], times, time, edge))
+    return slice(start, start + count_up_to(lists.arena[start : start + length], times, time, edge))
 
 
 @kernel
@@ -120,11 +104,11 @@ def _count_activity(times: Doubles, history: Ints, at: float, out: Floats) -> No
     out[EVENTS], out[AGE], out[SILENCE] = np.log(len(history)), log_gap(last, times[history[0]]), log_gap(at, last)
     out[SILENT_DAYS] = max(0.0, at - last) / DAY  # the logarithm is too flat near the horizon
     for column, seconds in ((IN_HOUR, HOUR), (IN_DAY, DAY), (IN_WEEK, WEEK)):
-        out[column] = np.log(len(history) - _up_to(history, times, last - seconds, -1))
+        out[column] = np.log(len(history) - count_up_to(history, times, last - seconds, -1))
     days = 1
     day = last
     while days < _DAYS and times[history[0]] < day - DAY / 2:
-        day = times[history[_up_to(history, times, day - DAY / 2, -1) - 1]]
+        day = times[history[count_up_to(history, times, day - DAY / 2, -1) - 1]]
         days += 1
     out[ACTIVE_DAYS] = np.log(days)
     if days > 1:
