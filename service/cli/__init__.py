@@ -1,5 +1,6 @@
 """The `nextedge` command. Each command imports its libraries when it runs, so that `--help` is quick."""
 
+import os
 import sys
 
 import typer
@@ -40,6 +41,8 @@ app.command()(spread)
 
 
 def main() -> None:
+    # Our matrices are small, and the threads of BLAS spin for seconds when a server has one of the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except (NextedgeError, OSError) as error:

@@ -68,8 +68,7 @@ class Encoder:
     def top(self, query: Encoded, k: int, among: Indexes | None = None) -> tuple[Indexes, Floats]:
         """The best `k` of the known rows `among`, or of all, with scores. Pair scores reorder a shortlist of 4k."""
         rows = slice(None) if among is None else among[among >= 0]
-        # A matrix product would wake the threads of BLAS, which spin beside a server.
-        rough = np.vecdot(self._keys[rows], query.vector) + self._prior[rows]
+        rough = self._keys[rows] @ query.vector + self._prior[rows]
         shortlist = np.argpartition(-rough, 4 * k)[: 4 * k] if 4 * k < len(rough) else np.arange(len(rough))
         items = shortlist if isinstance(rows, slice) else rows[shortlist]
         scores = self.scores(query, items)
