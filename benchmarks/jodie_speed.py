@@ -41,6 +41,7 @@ def _training_row(name: str, graph: Graph) -> Row:
         )
         if plain:
             trainer.recur, trainer.softmax = plain_torch.t_batches, plain_torch.softmax
+            trainer.predict = plain_torch.prediction
         vectors = stand_ins(digests([*graph.items.names, ""])), np.zeros((len(graph.users), 64), np.float32)
         trainer.fit(*vectors, 3_000, 1.0)
         weights.append(trainer.weights().cells)

@@ -1,4 +1,4 @@
-"""JODIE's two kernels in plain torch: what the tests check them against, and the benchmarks time them against."""
+"""JODIE's kernels in plain torch: what the tests check them against, and the benchmarks time them against."""
 
 import numpy as np
 import torch
@@ -19,10 +19,18 @@ def softmax(predicted, statics, gain, choices):
     return softplus(wrong - (predicted * keys(slice(LANE))).sum(2)).ravel() @ torch.from_numpy(choices.worth)
 
 
+def prediction(given, predictor, users, last_dynamics, statics, drift):
+    projected = users * (1 + drift * torch.from_numpy(given.gaps[:, None]))
+    static = torch.from_numpy(given.user_statics[given.user_rows] * (given.user_rows >= 0)[:, None])
+    last_tuned = statics.index_select(0, torch.from_numpy(given.lasts))
+    inputs = torch.cat([projected, last_dynamics, last_tuned, static], 1) * torch.from_numpy(given.dropout)
+    return torch.addmm(predictor[-1], inputs, predictor[:-1]), inputs.detach()
+
+
 def t_batches(cells, statics, stream, steps, wanted):
     """`Recurrence` in plain torch: events with no node in common go through the cells together."""
     events = steps.events
-    reads = np.stack([stream.user_rows[events], stream.item_rows[events]])
+    reads = np.stack([steps.user_rows, steps.item_rows])
     depth = {}
     for event, user, item in zip(events.tolist(), *reads.tolist(), strict=True):
         depth[event + 1] = 1 + max(depth.get(user, -1), depth.get(item, -1))

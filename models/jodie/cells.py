@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Bytes, Floats, Ints, aligned
+from ...storage.arrays import Bytes, Floats, aligned
 from ...storage.graph import Edges
-from ...storage.kernels import inlined, kernel
-from ..simd import WIDTH, Lanes, load, prefetch, product, splat, store, tanh, total
+from ...storage.kernels import inlined
+from ..dense import Four, Sums, add_products, no_sums
+from ..simd import WIDTH, Lanes, load, prefetch, splat, tanh, total
 
 # The rows of `Weights.cells`. Its first 64 columns are the user's cell, and the rest the item's.
 USER, ITEM, STATIC, CONTEXT = range(0, 4 * WIDTH, WIDTH)
@@ -81,69 +82,38 @@ class Inputs(NamedTuple):
 
 
 @inlined
-def step(cells: Floats, inputs: Inputs, rows: tuple[int, int, int, int], column: int) -> tuple[Lanes, float]:
-    """One cell's new state, and its length before normalising. `rows` picks a row of each of `inputs`."""
-    hidden = tanh(
-        product(inputs.users, rows[0], cells, USER, column)
-        + product(inputs.items, rows[1], cells, ITEM, column)
-        + product(inputs.statics, rows[2], cells, STATIC, column)
-        + product(inputs.contexts, rows[3], cells, CONTEXT, column)
-    )
-    length = np.sqrt(total(hidden * hidden) + np.float32(1e-12))
-    return hidden * splat(np.float32(1.0) / length), length
-
-
-class Steps(NamedTuple):
-    """Events to unroll, oldest first. Event e reads rows `user_rows[e]` and `item_rows[e]`, and writes row e + 1."""
-
-    events: Ints
-    statics: Ints  # for each of `events`, its item's row of the static vectors
-    user_rows: Ints
-    item_rows: Ints
-
-
-@kernel
-def unroll(cells: Floats, inputs: Inputs, steps: Steps, lengths: Floats) -> None:
-    for index in range(len(steps.events)):
-        event, coming = steps.events[index], steps.events[min(index + 2, len(steps.events) - 1)]
-        prefetch(inputs.contexts, coming, 0)
-        for column in range(0, WIDTH, 16):
-            prefetch(inputs.users, steps.user_rows[coming], column)
-            prefetch(inputs.items, steps.item_rows[coming], column)
-            prefetch(inputs.users, coming + 1, column)
-            prefetch(inputs.items, coming + 1, column)
-        rows = steps.user_rows[event], steps.item_rows[event], steps.statics[index], event
-        user, lengths[index, 0] = step(cells, inputs, rows, 0)
-        item, lengths[index, 1] = step(cells, inputs, rows, WIDTH)
-        store(inputs.users, event + 1, 0, user)
-        store(inputs.items, event + 1, 0, item)
+def step(cells: Floats, inputs: Inputs, rows: tuple[Four, Four, Four, Four], column: int) -> Sums:
+    """One cell's output for four events, to be normalised. `rows` picks their rows of each of `inputs`."""
+    sums = add_products(no_sums(), inputs.users, rows[0], cells, USER, column)
+    sums = add_products(sums, inputs.items, rows[1], cells, ITEM, column)
+    sums = add_products(sums, inputs.statics, rows[2], cells, STATIC, column)
+    a, b, c, d = add_products(sums, inputs.contexts, rows[3], cells, CONTEXT, column)
+    return tanh(a), tanh(b), tanh(c), tanh(d)
 
 
 @inlined
-def _through_activation(state: Lanes, length: float, gradient: Lanes) -> Lanes:
-    hidden = state * splat(length)
-    return (gradient - state * splat(total(state * gradient))) * (splat(1.0) - hidden * hidden) * splat(1.0 / length)
+def length_of(output: Lanes) -> float:
+    return np.sqrt(total(output * output) + np.float32(1e-12))
 
 
-@kernel
-def roll_back(transposed: Floats, inputs: Inputs, steps: Steps, lengths: Floats, places: Ints, grads: Floats) -> None:
-    """Turn `grads` [1 + steps, 128] at the new states into gradients at the cells' pre-activations, in place.
-
-    `places` gives each state row its row of `grads`. Row 0 absorbs the gradients of states from before the steps.
-    `transposed` is the first 128 rows of the cells, transposed.
-    """
-    for index in range(len(steps.events) - 1, -1, -1):
-        event, row = steps.events[index], index + 1
-        user, item = load(inputs.users, event + 1, 0), load(inputs.items, event + 1, 0)
-        store(grads, row, USER, _through_activation(user, lengths[index, 0], load(grads, row, USER)))
-        store(grads, row, ITEM, _through_activation(item, lengths[index, 1], load(grads, row, ITEM)))
-        for column, place in ((USER, places[steps.user_rows[event]]), (ITEM, places[steps.item_rows[event]])):
-            if place:
-                store(grads, place, column, load(grads, place, column) + product(grads, row, transposed, 0, column))
+@inlined
+def _unit(output: Lanes) -> Lanes:
+    return output * splat(np.float32(1.0) / length_of(output))
 
 
-@kernel
-def add_rows(target: Floats, column: int, rows: Ints, source: Floats) -> None:
-    """`target[rows, column : column + 64] += source`, where `rows` may repeat."""
-    for index in range(len(rows)):
-        store(target, rows[index], column, load(target, rows[index], column) + load(source, index, 0))
+@inlined
+def normalised(outputs: Sums) -> Sums:
+    return _unit(outputs[0]), _unit(outputs[1]), _unit(outputs[2]), _unit(outputs[3])
+
+
+@inlined
+def projected(state: Lanes, drift: Floats, gap: float) -> Lanes:
+    """u·(1 + wΔ), for a scaled gap Δ."""
+    return state * (splat(1.0) + load(drift, 0, 0) * splat(gap))
+
+
+@inlined
+def prefetch_rows(matrix: Floats, rows: Four) -> None:
+    for row in rows:
+        for column in range(0, matrix.shape[1], 16):
+            prefetch(matrix, row, column)

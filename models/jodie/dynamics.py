@@ -10,12 +10,14 @@ from ...storage.arrays import Bytes, Doubles, Floats, Ints, grown, zeros
 from ...storage.graph import Edges, Graph
 from ...storage.ids import digests
 from ...storage.kernels import inlined, kernel
-from ..simd import WIDTH, Lanes, load, prefetch, splat, store
+from ..dense import pick, store_four
+from ..simd import WIDTH, Lanes, load, store
 from ..statics import rows_of, stand_ins
 from ..version import Version
-from .cells import USER_GAP, Inputs, Weights, describe, log_gap, scaled, step
+from .cells import USER_GAP, Inputs, Weights, describe, log_gap, normalised, prefetch_rows, projected, scaled, step
+from .schedule import in_fours, members
 
-_AHEAD = 4  # events
+_SLICE = 1 << 14  # edges
 
 
 class Vectors(NamedTuple):
@@ -79,10 +81,12 @@ class Dynamics:
         self.items = new.stop
 
     def advance(self, edges: Edges, weights: Weights, stop: int) -> None:
-        if stop > self.applied:
-            context = np.zeros((1, weights.scaling.shape[1]), np.float32)
-            _advance(weights, self.vectors, edges, context, self.applied, stop)
-            self.applied = stop
+        while (start := self.applied) < stop:
+            end, contexts = min(stop, start + _SLICE), np.zeros((4, weights.scaling.shape[1]), np.float32)
+            _advance(
+                weights, self.vectors, edges, start, in_fours(edges.user[start:end], edges.item[start:end]), contexts
+            )
+            self.applied = end
 
     def merge(self, visitor: int, user: int) -> None:
         """The merged user's state is the mean of the two, with the more recent one counted twice."""
@@ -111,22 +115,26 @@ class Dynamics:
 
 
 @kernel
-def _advance(weights: Weights, vectors: Vectors, edges: Edges, context: Floats, start: int, stop: int) -> None:
-    inputs = Inputs(vectors.users, vectors.items, vectors.statics, context)
-    for edge in range(start, stop):
-        coming = min(edge + _AHEAD, stop - 1)
-        for column in range(0, WIDTH, 16):
-            prefetch(vectors.users, edges.user[coming], column)
-            prefetch(vectors.items, edges.item[coming], column)
-            prefetch(vectors.statics, edges.item[coming], column)
-        user, item, time = edges.user[edge], edges.item[edge], edges.time[edge]
-        before = vectors.user_times[user], vectors.item_times[item]
-        describe(weights.scaling, vectors.type_slots, edges, edge, before, context, 0)
-        new_user, _ = step(weights.cells, inputs, (user, item, item, 0), 0)
-        new_item, _ = step(weights.cells, inputs, (user, item, item, 0), WIDTH)
-        store(vectors.users, user, 0, new_user)
-        store(vectors.items, item, 0, new_item)
-        vectors.user_times[user], vectors.item_times[item] = max(time, before[0]), max(time, before[1])
+def _advance(weights: Weights, vectors: Vectors, edges: Edges, start: int, groups: Ints, contexts: Floats) -> None:
+    inputs = Inputs(vectors.users, vectors.items, vectors.statics, contexts)
+    all_users, all_items = edges.user[start:], edges.item[start:]
+    for group in range(len(groups)):
+        four, coming = members(groups, group), members(groups, group + 1)
+        users, items = pick(all_users, four), pick(all_items, four)
+        for place in range(4):
+            before = vectors.user_times[users[place]], vectors.item_times[items[place]]
+            describe(weights.scaling, vectors.type_slots, edges, start + four[place], before, contexts, place)
+        prefetch_rows(vectors.users, pick(all_users, coming))
+        new_users = normalised(step(weights.cells, inputs, (users, items, items, (0, 1, 2, 3)), 0))
+        prefetch_rows(vectors.items, pick(all_items, coming))
+        prefetch_rows(vectors.statics, pick(all_items, coming))
+        new_items = normalised(step(weights.cells, inputs, (users, items, items, (0, 1, 2, 3)), WIDTH))
+        store_four(vectors.users, users, 0, new_users)
+        store_four(vectors.items, items, 0, new_items)
+        for place in range(4):
+            user, item, time = users[place], items[place], edges.time[start + four[place]]
+            vectors.user_times[user] = max(time, vectors.user_times[user])
+            vectors.item_times[item] = max(time, vectors.item_times[item])
 
 
 @kernel
@@ -135,15 +143,15 @@ def _imagine(weights: Weights, vectors: Vectors, edges: Edges, context: Floats, 
     for edge in range(len(edges.item)):
         item = edges.item[edge]
         describe(weights.scaling, vectors.type_slots, edges, edge, (time, vectors.item_times[item]), context, 0)
-        store(state, 0, 0, step(weights.cells, inputs, (0, item, item, 0), 0)[0])
+        first, items = (0, 0, 0, 0), (item, item, item, item)
+        store(state, 0, 0, normalised(step(weights.cells, inputs, (first, items, items, first), 0))[0])
         time = max(time, edges.time[edge])
 
 
 @inlined
 def project(weights: Weights, state: Lanes, before: float, at: float) -> Lanes:
-    """u·(1 + wΔ): where a user last seen at `before` is expected to be at `at`."""
-    gap = scaled(weights.scaling, USER_GAP, log_gap(at, before))
-    return state * (splat(1.0) + load(weights.drift, 0, 0) * splat(gap))
+    """Where a user last seen at `before` is expected to be at `at`."""
+    return projected(state, weights.drift, scaled(weights.scaling, USER_GAP, log_gap(at, before)))
 
 
 @kernel

@@ -8,9 +8,12 @@ import torch
 from ...storage.arrays import Bytes, Floats, Ints, aligned, zeros
 from ...storage.graph import NEGATIVE, Edges
 from ...storage.kernels import kernel
+from ..dense import add_outer, multiply
 from ..simd import WIDTH
 from . import cells
-from .cells import CONTEXT, STATIC, Inputs, Steps
+from .cells import CONTEXT, STATIC, Inputs
+from .schedule import in_fours
+from .unrolling import Steps, add_rows, roll_back, unroll
 
 
 class Stream:
@@ -38,19 +41,20 @@ class Stream:
     def rows_before(self, items: Ints, events: Ints) -> Ints:
         """The row of the state that each of `items[i]` had just before `events[i]`."""
         rows = np.zeros(items.shape, np.int32)
-        _rows_before(self._by_item, self._starts, items, events, rows)
+        _rows_before(self._by_item, self._starts, items, events, rows, np.empty(items.shape[1], np.int32))
         return rows
 
     def inputs(self, statics: torch.Tensor) -> Inputs:
         return Inputs(self.users, self.items, statics.detach().numpy(), self.contexts)
 
     def steps(self, events: Ints, statics: Ints) -> Steps:
-        return Steps(events, statics, self.user_rows, self.item_rows)
+        groups = in_fours(self.edges.user[events], self.edges.item[events])
+        return Steps(self.user_rows[events], self.item_rows[events], statics, events, groups)
 
     def unroll(self, weights: torch.Tensor, statics: torch.Tensor, steps: Steps) -> Floats:
         """Recompute and store the states after `steps`."""
         lengths = np.empty((len(steps.events), 2), np.float32)
-        cells.unroll(weights.detach().numpy(), self.inputs(statics), steps, lengths)
+        unroll(weights.detach().numpy(), self.inputs(statics), steps, lengths)
         return lengths
 
 
@@ -71,17 +75,18 @@ class Recurrence(torch.autograd.Function):
         stream.places[steps.events + 1] = np.arange(1, len(steps.events) + 1)
         grads = zeros((len(steps.events) + 1, 2 * WIDTH), np.float32)
         for side in (0, 1):
-            cells.add_rows(grads, side * WIDTH, stream.places[rows[side]], given[side].contiguous().numpy())
+            add_rows(grads, side * WIDTH, stream.places[rows[side]], given[side].contiguous().numpy())
         transposed = aligned(weights.detach().numpy()[:STATIC].T)
-        cells.roll_back(transposed, stream.inputs(statics), steps, lengths, stream.places, grads)
+        roll_back(transposed, stream.inputs(statics), steps, lengths, stream.places, grads)
         stream.places[steps.events + 1] = 0
 
-        inner = torch.from_numpy(grads[1:])
-        read = stream.user_rows[steps.events], stream.item_rows[steps.events], steps.statics, steps.events
-        inputs = [torch.from_numpy(matrix.take(at, 0)) for matrix, at in zip(stream.inputs(statics), read, strict=True)]
+        at_cells, pushed = zeros(weights.shape, np.float32), zeros((len(steps.events), WIDTH), np.float32)
+        for first, matrix, read in zip(range(0, 4 * WIDTH, WIDTH), stream.inputs(statics), steps, strict=False):
+            add_outer(at_cells[first : first + matrix.shape[1]], matrix, read, grads[1:])
+        multiply(grads[1:], aligned(weights.detach().numpy()[STATIC:CONTEXT].T), pushed)
         at_statics = torch.zeros_like(statics)
-        cells.add_rows(at_statics.numpy(), 0, steps.statics, (inner @ weights[STATIC:CONTEXT].T).numpy())
-        return torch.cat([matrix.T @ inner for matrix in inputs]), at_statics, None, None, None
+        add_rows(at_statics.numpy(), 0, steps.statics, pushed)
+        return torch.from_numpy(at_cells), at_statics, None, None, None
 
 
 @kernel
@@ -106,13 +111,19 @@ def _describe(scaling: Floats, type_slots: Bytes, edges: Edges, user_rows: Ints,
 
 
 @kernel
-def _rows_before(by_item: Ints, starts: Ints, items: Ints, events: Ints, rows: Ints) -> None:
-    for lane in range(items.shape[0]):
-        for index in range(items.shape[1]):
-            first = low = starts[items[lane, index]]
-            length = starts[items[lane, index] + 1] - first
-            while length > 1:
-                half = length >> 1
-                low += half * (by_item[low + half] < events[lane])
-                length -= half
-            rows[lane, index] = by_item[low] + 1 if length and by_item[low] < events[lane] else 0
+def _rows_before(by_item: Ints, starts: Ints, items: Ints, events: Ints, rows: Ints, lengths: Ints) -> None:
+    """A lane's binary searches take their steps side by side, so that none waits for its own reads."""
+    for lane in range(len(items)):
+        lows, longest = rows[lane], 0
+        for index, item in enumerate(items[lane]):
+            lows[index], lengths[index] = min(starts[item], len(by_item) - 1), starts[item + 1] - starts[item]
+            longest = max(longest, lengths[index])
+        while longest > 1:
+            longest -= longest >> 1
+            for index in range(len(lows)):
+                half = lengths[index] >> 1
+                lows[index] += half * (by_item[np.uint32(lows[index] + half)] < events[lane])
+                lengths[index] -= half
+        for index in range(len(lows)):
+            found = by_item[lows[index]]
+            lows[index] = found + 1 if lengths[index] and found < events[lane] else 0

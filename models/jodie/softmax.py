@@ -7,7 +7,8 @@ import torch
 
 from ...storage.arrays import Floats, Ints, zeros
 from ...storage.kernels import inlined, kernel
-from ..simd import WIDTH, Lanes, exp, load, prefetch, product, splat, store, total
+from ..dense import add_outer, multiply
+from ..simd import WIDTH, Lanes, exp, load, prefetch, splat, store, total
 
 LANE, NEGATIVES = 32, 2 * WIDTH
 
@@ -31,10 +32,7 @@ class Softmax(torch.autograd.Function):
     ) -> torch.Tensor:
         inputs = _Parts(predicted.detach().numpy(), statics.detach().numpy(), gain.detach().numpy())
         ctx.gradients = _Parts._make(zeros(part.shape, np.float32) for part in inputs)
-        shapes = (LANE, WIDTH), (NEGATIVES, WIDTH), (WIDTH, NEGATIVES), (LANE, NEGATIVES)
-        return torch.tensor(
-            _contrast(inputs, choices, _Work._make(zeros(s, np.float32) for s in shapes), ctx.gradients)
-        )
+        return torch.tensor(_contrast(inputs, choices, _new_work(), ctx.gradients))
 
     @staticmethod
     def backward(ctx: Any, *given: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
@@ -48,10 +46,21 @@ class _Parts(NamedTuple):
 
 
 class _Work(NamedTuple):
-    right: Floats
-    wrong: Floats
-    transposed: Floats  # `wrong`
-    pushes: Floats  # [LANE, NEGATIVES]: the gradient at each wrong logit
+    """For one lane. Its events that count are moved up to the first rows."""
+
+    places: Ints  # where each of them was
+    in_order: Ints  # 0, 1, 2, …
+    predicted: Floats
+    wrong: Floats  # the keys of the wrong items, and later their gradients
+    transposed: Floats  # the same keys
+    pushes: Floats  # [LANE, NEGATIVES]: the wrong logits, and later their gradients
+    pulls: Floats  # the gradients at `predicted` through the wrong logits
+
+
+def _new_work() -> _Work:
+    shapes = (LANE, WIDTH), (NEGATIVES, WIDTH), (WIDTH, NEGATIVES), (LANE, NEGATIVES), (LANE, WIDTH)
+    places, in_order = np.zeros(LANE, np.int32), np.arange(LANE, dtype=np.int32)
+    return _Work._make([places, in_order, *(zeros(shape, np.float32) for shape in shapes)])
 
 
 @inlined
@@ -68,21 +77,39 @@ def _into_key(grads: _Parts, choices: Choices, lane: int, place: int, gradient: 
 
 
 @inlined
-def _one_event(inputs: _Parts, choices: Choices, work: _Work, grads: _Parts, lane: int, place: int) -> float:
-    event, answer = lane * LANE + place, load(work.right, place, 0)
-    predicted = load(inputs.predicted, event, 0)
-    right = splat(total(predicted * answer))
+def _one_event(inputs: _Parts, choices: Choices, work: _Work, grads: _Parts, lane: int, row: int) -> float:
+    """Turns its wrong logits into their gradients, and deals with its right item. Returns its loss."""
+    place = work.places[row]
+    event, answer, predicted = lane * LANE + place, _key(inputs, choices, lane, place), load(work.predicted, row, 0)
+    right, pushes, wrongs = splat(total(predicted * answer)), work.pushes[row], choices.keys[lane, LANE:]
     for column in (0, WIDTH):
-        store(work.pushes, place, column, exp(product(inputs.predicted, event, work.transposed, 0, column) - right))
+        store(work.pushes, row, column, exp(load(work.pushes, row, column) - right))
+    last = choices.lasts[event]
     for wrong in range(NEGATIVES):
-        work.pushes[place, wrong] *= np.float32(choices.keys[lane, LANE + wrong] != choices.lasts[event])
-    odds = total(load(work.pushes, place, 0) + load(work.pushes, place, WIDTH))
+        pushes[wrong] *= np.float32(wrongs[wrong] != last)
+    odds = total(load(work.pushes, row, 0) + load(work.pushes, row, WIDTH))
     scale = choices.worth[event] / (1 + odds)
     for column in (0, WIDTH):
-        store(work.pushes, place, column, load(work.pushes, place, column) * splat(scale))
-    store(grads.predicted, event, 0, product(work.pushes, place, work.wrong, 0, 0) - splat(scale * odds) * answer)
+        store(work.pushes, row, column, load(work.pushes, row, column) * splat(scale))
+    store(grads.predicted, event, 0, splat(-scale * odds) * answer)
     _into_key(grads, choices, lane, place, splat(-scale * odds) * predicted)
     return choices.worth[event] * np.log1p(odds)
+
+
+@inlined
+def _lay_out(inputs: _Parts, choices: Choices, work: _Work, lane: int) -> int:
+    """Returns how many of the lane's events count."""
+    count = 0
+    for place in range(LANE):
+        work.places[count] = place
+        store(work.predicted, count, 0, load(inputs.predicted, lane * LANE + place, 0))
+        count += choices.worth[lane * LANE + place] > 0
+    for wrong in range(NEGATIVES):
+        store(work.wrong, wrong, 0, _key(inputs, choices, lane, LANE + wrong))
+    for column in range(WIDTH):
+        for wrong in range(NEGATIVES):
+            work.transposed[column, wrong] = work.wrong[wrong, column]
+    return count
 
 
 @kernel
@@ -92,24 +119,17 @@ def _contrast(inputs: _Parts, choices: Choices, work: _Work, grads: _Parts) -> f
         for row in choices.state_rows[lane]:
             for column in range(0, WIDTH, 16):
                 prefetch(choices.states, row, column)
-        for place in range(LANE):
-            store(work.right, place, 0, _key(inputs, choices, lane, place))
+        count = _lay_out(inputs, choices, work, lane)
+        multiply(work.predicted[:count], work.transposed, work.pushes)
+        for row in range(count):
+            loss += _one_event(inputs, choices, work, grads, lane, row)
+        multiply(work.pushes[:count], work.wrong, work.pulls)
+        for row in range(count):
+            event = lane * LANE + work.places[row]
+            store(grads.predicted, event, 0, load(grads.predicted, event, 0) + load(work.pulls, row, 0))
         for wrong in range(NEGATIVES):
-            store(work.wrong, wrong, 0, _key(inputs, choices, lane, LANE + wrong))
-        for column in range(WIDTH):
-            for wrong in range(NEGATIVES):
-                work.transposed[column, wrong] = work.wrong[wrong, column]
-        counted = 0
-        for place in range(LANE):
-            if choices.worth[lane * LANE + place] > 0:
-                loss += _one_event(inputs, choices, work, grads, lane, place)
-                counted |= 1 << place
+            store(work.wrong, wrong, 0, splat(0.0))
+        add_outer(work.wrong, work.pushes, work.in_order[:count], work.predicted)
         for wrong in range(NEGATIVES):
-            gradient = splat(0.0)
-            for place in range(LANE):
-                if counted >> place & 1:
-                    gradient = gradient + splat(work.pushes[place, wrong]) * load(
-                        inputs.predicted, lane * LANE + place, 0
-                    )
-            _into_key(grads, choices, lane, LANE + wrong, gradient)
+            _into_key(grads, choices, lane, LANE + wrong, load(work.wrong, wrong, 0))
     return loss

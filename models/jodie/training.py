@@ -17,9 +17,11 @@ from ...storage.arrays import Bytes, Floats, Ints, aligned
 from ...storage.graph import TARGET, Edges
 from ..progress import Progress, silent
 from ..signals.popularity import SLOW
-from .cells import SCALE, USER_GAP, Steps, Weights
+from .cells import SCALE, USER_GAP, Weights
+from .prediction import INPUTS, Given, Prediction
 from .recurrence import Recurrence, Stream
 from .softmax import LANE, NEGATIVES, Choices, Softmax
+from .unrolling import Steps
 
 LANES = 32
 UNROLLED = 6  # of the user's events before each lane, at most
@@ -42,18 +44,19 @@ class Batch(NamedTuple):
 
 
 class Trainer:
-    """`recur` and `softmax` are the two kernels, which a benchmark replaces with plain torch."""
+    """`recur`, `predict` and `softmax` are the kernels, which a benchmark replaces with plain torch."""
 
     def __init__(self, edges: Edges, roles: Bytes, type_slots: Bytes, weights: Weights, seed: int) -> None:
         self.stream = Stream(edges, roles, type_slots, weights.scaling.shape[1])
         self.recur: Callable[..., Any] = Recurrence.apply
+        self.predict: Callable[..., Any] = Prediction.apply
         self.softmax: Callable[..., Any] = Softmax.apply
         untrained = (weights.scaling[SCALE] == 1).all()
         self._scaling = _fit_scaling(self.stream, weights) if untrained else weights.scaling
         self.stream.describe(self._scaling)
         self._dense = [torch.from_numpy(aligned(part)).requires_grad_() for part in (weights.cells, *weights[2:])]
         self._random = np.random.default_rng(seed)
-        self._noise = (self._random.random(1 << 22, np.float32) >= _DROPOUT) * np.float32(1 / (1 - _DROPOUT))
+        self._noise = aligned((self._random.random(1 << 20, np.float32) >= _DROPOUT) * np.float32(1 / (1 - _DROPOUT)))
         self._targets = np.flatnonzero(roles[edges.type] == TARGET).astype(np.int32)
         self._worth = np.full(len(edges.user), _REPEAT_WORTH, np.float32)
         self._worth[np.unique(edges.user.astype(np.int64) << 32 | edges.item, return_index=True)[1]] = 1.0
@@ -133,21 +136,22 @@ class Trainer:
     def _loss(self, batch: Batch, statics: torch.Tensor, users: Floats) -> torch.Tensor:
         stream, events, (cells, drift, predictor, gain, stay) = self.stream, batch.events, self._dense
         rows = stream.user_rows[events], stream.last_rows[events]
-        user, last_dynamic = self.recur(cells, self._dropped(statics), stream, batch.steps, rows)
-        projected = user * (1 + drift * torch.from_numpy(stream.contexts[events, USER_GAP, None]))
-        static = users[stream.edges.user[events]] * (self._random.random((len(events), 1)) < _STATIC_USER_SHARE)
-        last_tuned = statics.index_select(0, torch.from_numpy(batch.choices.lasts))
-        inputs = self._dropped(torch.cat([projected, last_dynamic, last_tuned, torch.from_numpy(static)], 1))
-        choosing = self.softmax(torch.addmm(predictor[-1], inputs, predictor[:-1]), statics, gain, batch.choices)
-        # Detached, since on a log of mostly repeats this easy question would crowd out the hard one.
-        odds = torch.addmv(stay[-1, 0], inputs.detach(), stay[:-1].ravel())
+        dropped = statics * torch.from_numpy(self._dropout(*statics.shape))
+        states = self.recur(cells, dropped, stream, batch.steps, rows)
+        shown = np.where(self._random.random(len(events)) < _STATIC_USER_SHARE, stream.edges.user[events], -1)
+        gaps, lasts = stream.contexts[events, USER_GAP], batch.choices.lasts
+        given = Given(gaps, lasts, users, shown, self._dropout(len(events), INPUTS))
+        predicted, inputs = self.predict(given, predictor, *states, statics, drift)
+        choosing = self.softmax(predicted, statics, gain, batch.choices)
+        # The inputs are detached, since where most events are repeats this easy question would crowd out the hard one.
+        odds = torch.addmv(stay[-1, 0], inputs, stay[:-1].ravel())
         stayed = torch.from_numpy(stream.edges.item[events] == stream.last_items[events]).float()
         return choosing + functional.binary_cross_entropy_with_logits(odds, stayed)
 
-    def _dropped(self, values: torch.Tensor) -> torch.Tensor:
-        """Dropout, with a mask cut from one long one: drawing a new one would cost as much as the step."""
-        start = self._random.integers(len(self._noise) - values.numel())
-        return values * torch.from_numpy(self._noise[start : start + values.numel()]).view_as(values)
+    def _dropout(self, rows: int, columns: int) -> Floats:
+        """A mask cut from one long one: drawing a new one would cost as much as the step."""
+        start = 16 * self._random.integers((len(self._noise) - rows * columns) // 16)  # on a cache line
+        return self._noise[start : start + rows * columns].reshape(rows, columns)
 
 
 def _fit_scaling(stream: Stream, weights: Weights) -> Floats:
