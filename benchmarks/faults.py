@@ -7,13 +7,11 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .rows import Row, print_table
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
 from faults.trial import trial
 from harness import run
 from streams import shop_events, write_csv
+
+from .rows import Row, print_table
 
 _ANYWHERE = {
     "kill_server": 8,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import plain_torch
 import torch
 from torch.nn.functional import normalize
 
@@ -19,10 +20,6 @@ from nextedge.storage.ids import digests
 
 from .interactions import read_set
 from .rows import Row, print_table
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
-import plain_torch
 
 EVENTS = 150_000
 

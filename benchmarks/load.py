@@ -14,9 +14,6 @@ from urllib.parse import quote
 import httpx
 import polars as pl
 from fastapi import FastAPI
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
 from harness import NEXTEDGE, Server, environment, eventually, free_port, run
 
 __all__ = ["NEXTEDGE", "Server", "environment", "eventually", "run"]

@@ -5,7 +5,6 @@ The events are those of the demo's shop, with a model trained on them.
 
 import asyncio
 import json
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -16,14 +15,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-
-from .rows import Row, print_table
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
 from harness import Server, run
 from redises import RedisServer
 from streams import shop_events, write_csv
+
+from .rows import Row, print_table
 
 ROUNDS, ROUND_SECONDS = 5, 1.0
 LAG_RATE, LAG_BATCH, LAG_SECONDS = 10_000, 100, 10

@@ -34,7 +34,8 @@ register_model(type(_LANES))(lambda manager, kind: models.PrimitiveModel(manager
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    matrix, indexes = signature.args[0], zip(arguments[1:3], signature.args[1:3], strict=True)
+    matrix = signature.args[0]
+    indexes = list(zip(arguments, signature.args, strict=True))[1 : 1 + matrix.ndim]
     array = context.make_array(matrix)(context, builder, arguments[0])
     position = [context.cast(builder, index, kind, types.intp) for index, kind in indexes]
     return builder.bitcast(cgutils.get_item_pointer(context, builder, matrix, array, position), _VECTOR.as_pointer())
@@ -68,7 +69,7 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 @_intrinsic
 def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Start fetching the cache line of `matrix[row, column]`, of any element type."""
+    """Start fetching the cache line of `matrix[row, column]`, of any element type. A vector ignores `column`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
@@ -129,6 +130,13 @@ def _bits(typing: Any, lanes: Any) -> Any:
         return builder.sitofp(builder.bitcast(arguments[0], ir.VectorType(_INT, WIDTH)), _VECTOR)
 
     return _LANES(lanes), generate
+
+
+@inlined
+def prefetch_row(matrix: Floats, row: int) -> None:
+    """The first 64 columns."""
+    for column in range(0, WIDTH, 16):
+        prefetch(matrix, row, column)
 
 
 @inlined

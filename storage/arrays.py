@@ -15,6 +15,8 @@ Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Rows = NDArray[Any]
 """An array of records with named fields."""
+Row = Any
+"""One such record. A kernel passes it by reference, but would return a copy."""
 
 CACHE_LINE = 64
 

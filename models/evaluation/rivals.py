@@ -5,7 +5,7 @@ import numpy as np
 from ...storage.arrays import Doubles, Ints
 from ...storage.kernels import kernel
 from ..ranking.affinity import RECENT_CTDNE, USER_CTDNE, Embeddings, embeddings_of, jodie_score
-from ..ranking.desk import Desk
+from ..ranking.desk import Desk, place_of
 from ..ranking.evidence import cooccurrence_share
 from ..ranking.ranker import Ranker
 from ..signals.counts import Counts
@@ -38,7 +38,7 @@ def _score(desk: Desk, counts: Counts, embeddings: Embeddings, scores: Doubles) 
     penalty = 1e6 if totals["repeats"] < _RARE_REPEATS * totals["events"] else 0.0
     taste = load(desk.probes, USER_CTDNE, 0) + load(desk.probes, RECENT_CTDNE, 0)
     for item in range(scores.shape[1]):
-        node, evidence = counts.items[item], desk.evidence[item]
+        node, evidence = counts.items[item], desk.evidence[place_of(desk, item)]
         if node["links"] == 0:
             scores[:, item] = -np.inf
             continue

@@ -8,7 +8,7 @@ import torch
 from ...storage.arrays import Floats, Ints, zeros
 from ...storage.kernels import inlined, kernel
 from ..dense import add_outer, multiply
-from ..simd import WIDTH, Lanes, exp, load, prefetch, splat, store, total
+from ..simd import WIDTH, Lanes, exp, load, prefetch_row, splat, store, total
 
 LANE, NEGATIVES = 32, 2 * WIDTH
 
@@ -117,8 +117,7 @@ def _contrast(inputs: _Parts, choices: Choices, work: _Work, grads: _Parts) -> f
     loss = 0.0
     for lane in range(len(choices.keys)):
         for row in choices.state_rows[lane]:
-            for column in range(0, WIDTH, 16):
-                prefetch(choices.states, row, column)
+            prefetch_row(choices.states, row)
         count = _lay_out(inputs, choices, work, lane)
         multiply(work.predicted[:count], work.transposed, work.pushes)
         for row in range(count):

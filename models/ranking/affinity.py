@@ -6,14 +6,15 @@ from ...storage.arrays import Floats, Ints
 from ...storage.kernels import inlined, shared
 from ..jodie.cells import Weights
 from ..jodie.dynamics import Vectors, project
-from ..simd import WIDTH, load, product, splat, store, total
+from ..simd import WIDTH, load, prefetch_row, product, splat, store, total
 from ..state import State
 from .columns import Column
-from .desk import Desk
+from .desk import Desk, place_of
 
 # The rows of `Desk.probes`. The first four are the prediction layer's inputs, in its order.
 PROJECTED, LAST_DYNAMIC, LAST_TUNED, USER_CTDNE, PREDICTED, GAINED, HABIT_TUNED, LAST_CTDNE, RECENT_CTDNE = range(9)
 _PROFILE = 64  # items
+_AHEAD = 6  # candidates
 
 
 class Embeddings(NamedTuple):
@@ -78,13 +79,16 @@ def compare(desk: Desk, embeddings: Embeddings) -> None:
     """Write the candidates' embedding features."""
     probes, vectors, features, summary = desk.probes, embeddings.vectors, desk.features, desk.summary[0]
     for slot in range(summary["candidates"]):
-        item = desk.candidates[slot]
+        item, coming = desk.candidates[slot], desk.candidates[min(slot + _AHEAD, summary["candidates"] - 1)]
+        prefetch_row(vectors.items, coming)
+        prefetch_row(vectors.statics, coming)
+        prefetch_row(embeddings.items, vectors.item_rows[coming])
         dynamic, tuned = load(vectors.items, item, 0), load(vectors.statics, item, 0)
         ctdne = load(embeddings.items, vectors.item_rows[item], 0)
         score = jodie_score(probes, vectors, item)
         features[Column.JODIE, slot] = score
         features[Column.JODIE_GAP, slot] = score + features[Column.ITEM_SLOW, slot] - summary["best"]
-        features[Column.JODIE_STAY, slot] = summary["stay"] * (desk.evidence[item]["past"] == 1)
+        features[Column.JODIE_STAY, slot] = summary["stay"] * (desk.evidence[place_of(desk, item)]["past"] == 1)
         features[Column.JODIE_USER, slot] = total(dynamic * load(probes, PROJECTED, 0))
         features[Column.JODIE_LAST, slot] = total(dynamic * load(probes, LAST_DYNAMIC, 0))
         features[Column.TUNED_LAST, slot] = total(tuned * load(probes, LAST_TUNED, 0))

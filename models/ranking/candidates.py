@@ -4,20 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Ints, Longs, Mask, Rows
+from ...storage.arrays import Ints, Longs, Mask, Row, Rows
 from ...storage.catalogue import SHOWN
 from ...storage.kernels import inlined, kernel, shared
 from ..jodie.dynamics import Vectors
 from ..signals import pairs
 from ..signals.counts import Counts
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count
+from ..simd import prefetch_row
 from .affinity import jodie_score
 from .columns import Source
-from .desk import BUCKETS, CANDIDATES, Desk, touch
+from .desk import BUCKETS, CANDIDATES, Desk, place_of, touch
 from .evidence import cooccurrence_share, own_share, transition_share
 from .features import category_share
 
-_PER_NAT = 32  # buckets
+_PER_NAT = np.float32(32)  # steps of merit
+_AHEAD = 6  # items
 _FEWEST = 128
 _RESERVE = 4_096
 
@@ -41,15 +43,15 @@ class Rules(NamedTuple):
 def rule_out(desk: Desk, items: Ints) -> None:
     summary = desk.summary[0]
     for item in items:
-        summary["touched"] = touch(desk, summary["touched"], item)
-        desk.evidence[item]["taken"] = 1
+        place, summary["touched"] = touch(desk, summary["touched"], item)
+        desk.evidence[place]["taken"] = 1
 
 
 @inlined
 def _open(desk: Desk, rules: Rules, item: int) -> bool:
     if rules.filtered and not (item < len(rules.passing) and rules.passing[item]):
         return False
-    return (desk.evidence[item]["taken"] == 0) & (rules.listings[item]["status"] == SHOWN)
+    return (desk.evidence[place_of(desk, item)]["taken"] == 0) & (rules.listings[np.uint32(item)]["status"] == SHOWN)
 
 
 @inlined
@@ -60,7 +62,7 @@ def _met(desk: Desk, rules: Rules, table: Longs, item: int) -> bool:
 
 @inlined
 def _offer(desk: Desk, rules: Rules, offered: int, item: int, merit: float) -> int:
-    desk.offers[offered], desk.merits[offered] = item, merit
+    desk.offers[np.uint32(offered)], desk.merits[np.uint32(offered)] = item, np.int32(merit * _PER_NAT)
     return offered + _open(desk, rules, item)
 
 
@@ -69,28 +71,39 @@ def _rough_log(share: float) -> float:
     return np.float32(np.float32(share).view(np.int32)) * np.float32(np.log(2) / 2**23)  # type: ignore[return-value]
 
 
+@inlined
+def _cut(desk: Desk, offered: int, room: int) -> tuple[int, int]:
+    """The lowest merit that there is room for, and how much room, from a histogram. Merits far below the best tie."""
+    merits, buckets, best = desk.merits, desk.buckets, -(2**30)
+    for index in range(offered):
+        best = max(best, merits[index])
+    for index in range(offered):
+        merits[index] = max(merits[index], best - BUCKETS + 1)
+    buckets[:] = 0
+    for index in range(offered):
+        buckets[np.uint32(best - merits[index])] += 1
+    cut = 0
+    while cut < BUCKETS - 1 and buckets[cut] < room:
+        cut, room = cut + 1, room - buckets[cut]
+    return best - cut, room
+
+
 @shared
 def _take(desk: Desk, rules: Rules, table: Longs, offered: int, room: int, source: int) -> None:
-    """Make the best `room` offers candidates. A histogram finds the cut, in time linear in the offers."""
-    summary, best = desk.summary[0], np.float32(-1e30)
-    room = min(room, CANDIDATES - summary["candidates"])
+    """Make the best `room` offers candidates, in time linear in the offers."""
+    summary, chosen = desk.summary[0], 0
+    cut, room = _cut(desk, offered, min(room, CANDIDATES - summary["candidates"]))
     for index in range(offered):
-        best = max(best, desk.merits[index])
-    desk.buckets[:] = 0
-    for index in range(offered):
-        desk.merits[index] = bucket = int(min((best - desk.merits[index]) * _PER_NAT, BUCKETS - 1))
-        desk.buckets[bucket] += 1
-    cut = 0
-    while cut < BUCKETS - 1 and desk.buckets[cut] < room:
-        cut, room = cut + 1, room - desk.buckets[cut]
-    for index in range(offered):
-        if desk.merits[index] < cut or (desk.merits[index] == cut and room > 0):
-            item, room = desk.offers[index], room - (desk.merits[index] == cut)
-            if not desk.evidence[item]["taken"] and not _met(desk, rules, table, item):
-                desk.candidates[summary["candidates"]], desk.sources[summary["candidates"]] = item, source
-                summary["candidates"] += 1
-            summary["touched"] = touch(desk, summary["touched"], item)
-            desk.evidence[item]["taken"] = 1
+        tied = desk.merits[index] == cut
+        desk.offers[np.uint32(chosen)] = desk.offers[index]
+        chosen, room = chosen + ((desk.merits[index] > cut) | (tied & (room > 0))), room - tied
+    for item in desk.offers[:chosen]:
+        place, summary["touched"] = touch(desk, summary["touched"], item)
+        evidence = desk.evidence[place]
+        if not evidence["taken"] and not _met(desk, rules, table, item):
+            desk.candidates[summary["candidates"]], desk.sources[summary["candidates"]] = item, source
+            summary["candidates"] += 1
+        evidence["taken"] = 1
 
 
 @kernel
@@ -101,6 +114,14 @@ def from_list(desk: Desk, rules: Rules, table: Longs, items: Ints, source: int) 
     _take(desk, rules, table, offered, offered, source)
 
 
+@inlined
+def _offer_linked(desk: Desk, rules: Rules, offered: int, evidence: Row, share: float) -> int:
+    if share <= 0:
+        return offered
+    merit = _rough_log(share * max(desk.summary[0]["seen_odds"], evidence["past"] == 0))
+    return _offer(desk, rules, offered, evidence["item"], merit)
+
+
 @shared
 def from_evidence(desk: Desk, rules: Rules, table: Longs, up_to: int) -> None:
     """From the history, as far as this user repeats items; then transitions; then co-occurrence."""
@@ -108,16 +129,14 @@ def from_evidence(desk: Desk, rules: Rules, table: Longs, up_to: int) -> None:
     for row in range(1, summary["past"] + 1):
         offered = _offer(desk, rules, offered, desk.past[row]["item"], _rough_log(own_share(desk.past[row])))
     _take(desk, rules, table, offered, min(96, int(250 * summary["repeats"] + 0.9)), Source.HISTORY.value)
-    for source in (Source.TRANSITION.value, Source.COOCCURRENCE.value):
-        offered = 0
-        for index in range(summary["stepped"] if source == Source.TRANSITION.value else summary["touched"]):
-            evidence = desk.evidence[desk.touched[index]]
-            share = transition_share(evidence) if source == Source.TRANSITION.value else cooccurrence_share(evidence)
-            if share > 0:
-                merit = _rough_log(share * (summary["seen_odds"] if evidence["past"] else 1.0))
-                offered = _offer(desk, rules, offered, desk.touched[index], merit)
-        room = 32 if source == Source.TRANSITION.value else up_to - summary["candidates"]
-        _take(desk, rules, table, offered, room, source)
+    offered = 0
+    for evidence in desk.evidence[1 : summary["stepped"] + 1]:
+        offered = _offer_linked(desk, rules, offered, evidence, transition_share(evidence))
+    _take(desk, rules, table, offered, 32, Source.TRANSITION.value)
+    offered = 0
+    for evidence in desk.evidence[1 : summary["touched"] + 1]:
+        offered = _offer_linked(desk, rules, offered, evidence, cooccurrence_share(evidence))
+    _take(desk, rules, table, offered, up_to - summary["candidates"], Source.COOCCURRENCE.value)
 
 
 @shared
@@ -126,9 +145,11 @@ def from_embeddings(desk: Desk, rules: Rules, counts: Counts, vectors: Vectors, 
     summary, totals = desk.summary[0], counts.totals[0]
     offered, best, seen = 0, -1e30, np.log(summary["seen_odds"])
     for index in range(totals["pooled"]):
-        item = counts.pool[index]
+        item, coming = counts.pool[index], counts.pool[min(index + _AHEAD, totals["pooled"] - 1)]
+        prefetch_row(vectors.statics, coming)
+        prefetch_row(vectors.items, coming)
         merit = jodie_score(desk.probes, vectors, item) + log_count(counts.items[item]["slow"], totals["ticks"], SLOW)
-        merit += seen if desk.evidence[item]["past"] else 0.0
+        merit += seen * (desk.evidence[place_of(desk, item)]["past"] > 0)
         offered, best = _offer(desk, rules, offered, item, merit), max(best, merit)
     summary["best"] = best
     if summary["past"]:
@@ -137,7 +158,7 @@ def from_embeddings(desk: Desk, rules: Rules, counts: Counts, vectors: Vectors, 
     for row in range(1, min(summary["past"], 2) + 1):
         for place in range(neighbours.shape[1]):
             item = vectors.graph_items[neighbours[vectors.item_rows[desk.past[row]["item"]], place]] - 1
-            if item >= 0 and desk.evidence[item]["past"] == 0:
+            if item >= 0 and desk.evidence[place_of(desk, item)]["past"] == 0:
                 offered = _offer(desk, rules, offered, item, -0.1 * place * row)
     _take(desk, rules, counts.pairs, offered, min(8, up_to - summary["candidates"]), Source.CTDNE.value)
 
@@ -147,7 +168,7 @@ def _trend(desk: Desk, counts: Counts, item: int) -> float:
     node, ticks = counts.items[item], counts.totals[0]["ticks"]
     level = max(log_count(node["medium"], ticks, MEDIUM), log_count(node["fast"], ticks, FAST) + 2.0)
     level = max(level, log_count(node["slow"], ticks, SLOW) - 2.5)
-    return level - (6.0 * (1 - desk.summary[0]["seen_odds"]) if desk.evidence[item]["past"] else 0.0)
+    return level - 6.0 * (1 - desk.summary[0]["seen_odds"]) * (desk.evidence[place_of(desk, item)]["past"] > 0)
 
 
 @shared

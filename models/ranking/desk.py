@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...storage import limits
 from ...storage.arrays import Bytes, Floats, Ints, Rows, zeros
@@ -18,7 +19,7 @@ BUCKETS = 512
 _LINKED = ["next", "next_but_one", "previous"] + [
     f"{way}_{reach}" for way in ("ahead", "behind") for reach in ("last", "near", "far")
 ]
-EVIDENCE = np.dtype([(name, "f4") for name in _LINKED] + [("past", "i2"), ("touched", "u1"), ("taken", "u1")])
+EVIDENCE = np.dtype([(name, "f4") for name in _LINKED] + [("item", "i4"), ("past", "i2"), ("taken", "i2")])
 """What points to an item. `past` is its row of `Desk.past`, or 0. `taken` means a candidate already, or ruled out."""
 
 PAST = np.dtype(
@@ -39,19 +40,19 @@ SUMMARY = np.dtype(
         for name in ("user", "count", "events", "past", "visit", "basket", "run", "stepped", "touched", "candidates")
     ]
 )
-"""`stepped` is how much of `Desk.touched` can have transitions."""
+"""`touched` is the last row of `Desk.evidence` in use, and `stepped` the last that can have transitions."""
 
 
 class Desk(NamedTuple):
     summary: Rows  # one row
-    evidence: Rows  # by item; all zeros except at `touched`
-    touched: Ints
+    places: NDArray[np.uint16]  # for each item, its row of `evidence`, which is small enough to stay in the cache
+    evidence: Rows  # row 0, all zeros, stands for every item that the query has not touched
     past: Rows
     sequence: Ints  # the history as rows of `past`, newest first
     topics: Floats  # for each category bit, its share of the recent history
     probes: Floats  # the user's vectors that items' vectors are compared with
     offers: Ints  # the items that one source proposes,
-    merits: Floats  # their scores,
+    merits: Ints  # their scores, rounded,
     buckets: Ints  # and a histogram of those
     candidates: Ints
     sources: Bytes
@@ -63,14 +64,14 @@ class Desk(NamedTuple):
 def new_desk() -> Desk:
     return Desk(
         summary=np.zeros(1, SUMMARY),
-        evidence=np.zeros(0, EVIDENCE),
-        touched=np.zeros(TOUCHED, np.int32),
+        places=np.zeros(0, np.uint16),
+        evidence=np.zeros(TOUCHED, EVIDENCE),
         past=np.zeros(limits.HISTORY + 1, PAST),
         sequence=np.zeros(limits.HISTORY, np.int32),
         topics=np.zeros(64, np.float32),
         probes=zeros((16, WIDTH), np.float32),
         offers=np.zeros(TOUCHED, np.int32),
-        merits=np.zeros(TOUCHED, np.float32),
+        merits=np.zeros(TOUCHED, np.int32),
         buckets=np.zeros(BUCKETS, np.int32),
         candidates=np.zeros(CANDIDATES, np.int32),
         sources=np.zeros(CANDIDATES, np.uint8),
@@ -82,9 +83,28 @@ def new_desk() -> Desk:
 
 
 @inlined
-def touch(desk: Desk, touched: int, item: int) -> int:
-    """List an item among those to wipe before the next query. Returns the length of that list."""
-    desk.touched[touched] = item
-    touched += desk.evidence[item]["touched"] == 0
-    desk.evidence[item]["touched"] = 1
-    return touched
+def place_of(desk: Desk, item: int) -> int:
+    """An item's row of evidence, to be read."""
+    return desk.places[np.uint32(item)]
+
+
+@inlined
+def touch(desk: Desk, touched: int, item: int) -> tuple[int, int]:
+    """An item's row of evidence, to be written, and the new count of such rows."""
+    known = place_of(desk, item)
+    touched += known == 0
+    desk.places[np.uint32(item)] = place = np.uint16(known + touched * (known == 0))
+    desk.evidence[place]["item"] = item
+    return place, touched  # type: ignore[return-value]
+
+
+@inlined
+def clear(desk: Desk) -> None:
+    summary = desk.summary[0]
+    for evidence in desk.evidence[1 : summary["touched"] + 1]:
+        desk.places[np.uint32(evidence["item"])] = 0
+        evidence["next"] = evidence["next_but_one"] = evidence["previous"] = 0
+        evidence["ahead_last"] = evidence["ahead_near"] = evidence["ahead_far"] = 0
+        evidence["behind_last"] = evidence["behind_near"] = evidence["behind_far"] = 0
+        evidence["past"] = evidence["taken"] = 0
+    summary["candidates"] = summary["touched"] = 0

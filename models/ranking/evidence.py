@@ -5,19 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage import limits
-from ...storage.arrays import Bytes, Ints, Rows
+from ...storage.arrays import Bytes, Ints, Row, Rows
 from ...storage.graph import NEGATIVE, Edges
 from ...storage.kernels import inlined, shared
 from ..signals import links
 from ..signals.counts import Counts, link_weight
 from ..signals.popularity import SLOW, log_count
 from ..simd import prefetch
-from .desk import Desk, touch
+from .desk import Desk, clear, touch
 
 VISIT_SECONDS = 1_800.0  # a longer silence starts a new visit
 SOURCES = 24  # how many of the last items have their links followed
 _REACHED = 2_048  # but no more once they have led to this many items
 NEAR, FAR = 0.7, 0.93  # how their weight falls from one to the next
+_AHEAD = 32  # events
 _RECENT, _HABIT = 0.8, 0.99  # how an event's weight falls from one to the next
 
 
@@ -32,10 +33,8 @@ class History(NamedTuple):
 
 @shared
 def gather(desk: Desk, counts: Counts, listings: Rows, history: History) -> None:
-    summary = desk.summary[0]
-    for index in range(summary["touched"]):
-        _wipe(desk.evidence[desk.touched[index]])
-    summary["user"], summary["at"], summary["candidates"], summary["touched"] = history.user, history.at, 0, 0
+    clear(desk)
+    desk.summary[0]["user"], desk.summary[0]["at"] = history.user, history.at
     _recall(desk, history)
     _find_routines(desk)
     _summarise(desk, counts, listings)
@@ -44,11 +43,11 @@ def gather(desk: Desk, counts: Counts, listings: Rows, history: History) -> None
 
 
 @inlined
-def _wipe(evidence: Rows) -> None:
-    evidence["next"] = evidence["next_but_one"] = evidence["previous"] = 0
-    evidence["ahead_last"] = evidence["ahead_near"] = evidence["ahead_far"] = 0
-    evidence["behind_last"] = evidence["behind_near"] = evidence["behind_far"] = 0
-    evidence["past"] = evidence["touched"] = evidence["taken"] = 0
+def _prefetch_edge(edges: Edges, edge: int) -> None:
+    prefetch(edges.item, edge, 0)
+    prefetch(edges.time, edge, 0)
+    prefetch(edges.type, edge, 0)
+    prefetch(edges.value, edge, 0)
 
 
 @inlined
@@ -58,9 +57,11 @@ def _recall(desk: Desk, history: History) -> None:
     recent, habit, later = 1 - _RECENT, 1 - _HABIT, history.at
     summary["visit"] = summary["basket"] = summary["run"] = summary["last_time"] = summary["gap"] = 0
     for index in range(len(history.numbers) - 1, max(len(history.numbers) - limits.HISTORY, 0) - 1, -1):
-        edge = history.numbers[index]
+        edge, coming = np.uint32(history.numbers[index]), history.numbers[max(index - _AHEAD, 0)]
+        _prefetch_edge(edges, coming)
         item, time = edges.item[edge], edges.time[edge]
-        evidence, touched = desk.evidence[item], touch(desk, touched, item)
+        place, touched = touch(desk, touched, item)
+        evidence = desk.evidence[place]
         if history.roles[edges.type[edge]] == NEGATIVE:
             evidence["taken"] = 1
             continue
@@ -72,7 +73,7 @@ def _recall(desk: Desk, history: History) -> None:
             past["count"] = past["visits"] = past["recent"] = past["habit"] = 0
             past["follows"] = past["nearby"] = past["hour"] = past["day"] = 0
             past["type"] = history.type_slots[edges.type[edge]]
-            past["value"] = 0.0 if np.isnan(edges.value[edge]) else np.arcsinh(edges.value[edge])
+            past["value"] = edges.value[edge]
         past = desk.past[evidence["past"]]
         age = np.float32(max(0.0, history.at - time))
         past["count"] += 1
@@ -154,6 +155,22 @@ def _find_manner(desk: Desk, counts: Counts) -> None:
 
 
 @inlined
+def _follow_steps(desk: Desk, touched: int, table: Rows, is_last: bool, scale: float) -> int:
+    """The transitions of the last item, or of the one before it."""
+    for column in range(links.AHEAD[0]):
+        share = scale * table[column]["weight"]
+        if share:
+            place, touched = touch(desk, touched, table[column]["item"])
+            evidence = desk.evidence[place]
+            if column >= links.PREVIOUS[0]:
+                evidence["previous"] += share * is_last
+            else:
+                evidence["next"] += share * is_last
+                evidence["next_but_one"] += share * (not is_last)
+    return touched
+
+
+@inlined
 def _follow_links(desk: Desk, counts: Counts) -> None:
     summary = desk.summary[0]
     touched, near_share, far_share = summary["touched"], 1 - NEAR, 1 - FAR
@@ -166,43 +183,41 @@ def _follow_links(desk: Desk, counts: Counts) -> None:
         source = desk.past[row]["item"]
         table, scale = counts.links[counts.items[source]["links"]], link_scale(counts, source)
         last, near, far = np.float32(scale * (row == 1)), np.float32(scale * near_share), np.float32(scale * far_share)
-        for column in range(0 if row <= 2 else links.AHEAD[0], links.ROW, links.WAYS):
-            for way in range(column, column + links.WAYS):
-                item, weight = table[way]["item"], table[way]["weight"]
-                if weight == 0:
-                    break
-                evidence, touched = desk.evidence[item], touch(desk, touched, item)
-                if column >= links.BEHIND[0]:
-                    evidence["behind_last"] += last * weight
-                    evidence["behind_near"] += near * weight
-                    evidence["behind_far"] += far * weight
-                elif column >= links.AHEAD[0]:
-                    evidence["ahead_last"] += last * weight
-                    evidence["ahead_near"] += near * weight
-                    evidence["ahead_far"] += far * weight
-                elif column >= links.PREVIOUS[0]:
-                    evidence["previous"] += last * weight
-                elif row == 1:
-                    evidence["next"] += scale * weight
-                else:
-                    evidence["next_but_one"] += scale * weight
+        if row <= 2:
+            touched = _follow_steps(desk, touched, table, row == 1, scale)
+        for link in table[links.AHEAD[0] : links.BEHIND[0]]:
+            weight = link["weight"]
+            if weight:
+                place, touched = touch(desk, touched, link["item"])
+                evidence = desk.evidence[place]
+                evidence["ahead_last"] += last * weight
+                evidence["ahead_near"] += near * weight
+                evidence["ahead_far"] += far * weight
+        for link in table[links.BEHIND[0] :]:
+            weight = link["weight"]
+            if weight:
+                place, touched = touch(desk, touched, link["item"])
+                evidence = desk.evidence[place]
+                evidence["behind_last"] += last * weight
+                evidence["behind_near"] += near * weight
+                evidence["behind_far"] += far * weight
         summary["stepped"] = touched if row <= 2 else summary["stepped"]
         near_share, far_share = near_share * NEAR, far_share * FAR
     summary["touched"] = touched
 
 
 @inlined
-def own_share(past: Rows) -> float:
+def own_share(past: Row) -> float:
     """Roughly the chance of this item, if the next event is a repeat."""
     return 0.4 * past["recent"] + 0.4 * past["habit"] + 0.1 * past["follows"] + 0.1 * past["nearby"]
 
 
 @inlined
-def transition_share(evidence: Rows) -> float:
+def transition_share(evidence: Row) -> float:
     return 0.7 * evidence["next"] + 0.15 * evidence["next_but_one"] + 0.15 * evidence["previous"]
 
 
 @inlined
-def cooccurrence_share(evidence: Rows) -> float:
+def cooccurrence_share(evidence: Row) -> float:
     near = 2 * evidence["ahead_near"] + evidence["behind_near"]
     return 0.04 * (near + 2 * evidence["ahead_far"] + evidence["behind_far"])

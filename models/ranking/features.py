@@ -9,7 +9,7 @@ from ..signals.counts import Counts
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count, log_total
 from ..simd import WIDTH, load, prefetch, rough_log2, splat, store
 from .columns import FIRST_PLAIN, FIRST_SHARE, FLOOR, Column
-from .desk import Desk
+from .desk import Desk, place_of
 from .evidence import cooccurrence_share, own_share, transition_share
 
 _NEVER = 1e9  # seconds
@@ -30,8 +30,11 @@ def category_share(shares: Floats, topics: int) -> float:
 def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
     summary, features, everything = desk.summary[0], desk.features, log_totals(counts)
     last_topics = listings[desk.past[1]["item"]]["topics"] if summary["past"] else np.uint64(0)
-    for slot in range(summary["candidates"] if summary["count"] > summary["events"] else 0):
-        prefetch(counts.pairs, pairs.home(counts.pairs, summary["user"], desk.candidates[slot]), 0)
+    for item in desk.candidates[: summary["candidates"]]:
+        prefetch(counts.items, item, 0)
+        prefetch(counts.items, min(item + 1, len(counts.items) - 1), 0)  # a row spans two cache lines
+        if summary["count"] > summary["events"]:
+            prefetch(counts.pairs, pairs.home(counts.pairs, summary["user"], item), 0)
     for slot in range(summary["candidates"]):
         topics = listings[desk.candidates[slot]]["topics"]
         features[Column.CATEGORY_RECENT, slot] = category_share(desk.topics, topics)
@@ -47,9 +50,14 @@ def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
 
 
 @inlined
+def _squashed(value: float) -> float:
+    return 0.0 if np.isnan(value) or value == 0 else np.arcsinh(value)
+
+
+@inlined
 def _describe_pair(desk: Desk, counts: Counts, slot: int) -> None:
     summary, features, item = desk.summary[0], desk.features, desk.candidates[slot]
-    row = desk.evidence[item]["past"]
+    row = desk.evidence[place_of(desk, item)]["past"]
     past, count = desk.past[row], desk.past[row]["count"]
     if summary["count"] > summary["events"]:
         count = pairs.count(counts.pairs, summary["user"], item)
@@ -70,7 +78,7 @@ def _describe_pair(desk: Desk, counts: Counts, slot: int) -> None:
     features[Column.PAIR_OVERTAKEN, slot] = max(0.0, counts.items[item]["last_time"] - past["last_time"]) * (row > 0)
     features[Column.PAIR_LAST, slot] = row == 1
     features[Column.PAIR_IN_VISIT, slot] = (row > 0) & (past["position"] < summary["visit"])
-    features[Column.PAIR_VALUE, slot] = past["value"]
+    features[Column.PAIR_VALUE, slot] = _squashed(past["value"])
     features[Column.PAIR_FIRST_TYPE, slot] = past["type"] == 1
     features[Column.PAIR_SECOND_TYPE, slot] = past["type"] == 2
     features[Column.PAIR_THIRD_TYPE, slot] = past["type"] == 3
@@ -95,7 +103,7 @@ def _describe_item(desk: Desk, counts: Counts, slot: int) -> None:
 
 @inlined
 def _describe_links(desk: Desk, slot: int, everything: tuple[float, float]) -> None:
-    features, evidence = desk.features, desk.evidence[desk.candidates[slot]]
+    features, evidence = desk.features, desk.evidence[place_of(desk, desk.candidates[slot])]
     features[Column.NEXT, slot] = evidence["next"]
     features[Column.NEXT_BUT_ONE, slot] = evidence["next_but_one"]
     features[Column.PREVIOUS, slot] = evidence["previous"]
@@ -117,7 +125,7 @@ def log_totals(counts: Counts) -> tuple[float, float]:
 @inlined
 def blend(desk: Desk, slot: int, everything: tuple[float, float]) -> tuple[float, float, float, float]:
     """A hand-made estimate of a candidate's probability, in parts: history, transitions, co-occurrence, trending."""
-    summary, features, evidence = desk.summary[0], desk.features, desk.evidence[desk.candidates[slot]]
+    summary, features, evidence = desk.summary[0], desk.features, desk.evidence[place_of(desk, desk.candidates[slot])]
     popular = np.exp(features[Column.ITEM_MEDIUM, slot] - np.float32(everything[0]))
     popular += np.exp(features[Column.ITEM_SLOW, slot] - np.float32(everything[1]))
     own = summary["repeats"] * own_share(desk.past[evidence["past"]])
@@ -150,6 +158,6 @@ def _describe_user(desk: Desk, counts: Counts, block: int) -> None:
         (Column.LAST_COUNT.value, float(item["count"] * known)),
         (Column.LAST_POPULARITY.value, log_count(item["slow"], ticks, SLOW) * known),
         (Column.LAST_TYPE.value, float(last["type"])),
-        (Column.LAST_VALUE.value, np.float64(last["value"])),
+        (Column.LAST_VALUE.value, _squashed(last["value"])),
     ):
         store(features, column, block, splat(value))

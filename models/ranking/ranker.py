@@ -78,8 +78,8 @@ class Ranker:
         """Put the query's candidates and their features on the desk. Returns how many there are."""
         state = self.state
         graph, version, counts = state.graph, state.version, state.signals.counts
-        if len(self.desk.evidence) < len(graph.items):
-            self.desk = self.desk._replace(evidence=grown(self.desk.evidence, len(graph.items)))
+        if len(self.desk.places) < len(graph.items):
+            self.desk = self.desk._replace(places=grown(self.desk.places, len(graph.items)))
         desk, rules, embeddings = self.desk, self.rules(query), embeddings_of(state)
         stages.survey(desk, counts, rules, self._history(query), embeddings.trained)
         reading = version.networks.encoder and Reading(version.networks.encoder, desk, embeddings.vectors, counts)

@@ -44,21 +44,26 @@ def judge(state: State, live: Version | None, start: int, stop: int, progress: P
         return Verdict(state.version, True, "no recent events were unseen by both versions", {"events": 0})
 
     new, old = reciprocal(ranks).T
-    metrics = {"events": len(edges), "mrr": float(new.mean())}
-    figures = f"MRR {new.mean():.4f} against {old.mean():.4f} on {len(edges):,} events"
-    if live is None:
-        metrics |= {"mrr": float(max(new.mean(), old.mean())), "learned_mrr": new.mean(), "hand_set_mrr": old.mean()}
-        metrics = {name: value if name == "events" else float(value) for name, value in metrics.items()}
-        if new.mean() < old.mean():
-            return Verdict(
-                rival, True, f"first version; the learned ranker lost to the hand-set one: {figures}", metrics
-            )
-        return Verdict(state.version, True, f"first version; the learned ranker is in use: {figures}", metrics)
+    return _compare(state.version, new, old) if live else _choose_first(state.version, rival, new, old)
+
+
+def _figures(new: Doubles, old: Doubles) -> str:
+    return f"MRR {new.mean():.4f} against {old.mean():.4f} on {len(new):,} events"
+
+
+def _choose_first(learned: Version, hand_set: Version, new: Doubles, old: Doubles) -> Verdict:
+    ours, theirs = float(new.mean()), float(old.mean())
+    metrics = {"events": len(new), "mrr": max(ours, theirs), "learned_mrr": ours, "hand_set_mrr": theirs}
+    version, outcome = (learned, "is in use") if ours >= theirs else (hand_set, "lost to the hand-set one")
+    return Verdict(version, True, f"first version; the learned ranker {outcome}: {_figures(new, old)}", metrics)
+
+
+def _compare(version: Version, new: Doubles, old: Doubles) -> Verdict:
     worse = significantly_worse(new - old)
-    reason = f"{'significantly' if worse else 'not significantly'} worse than the live version: {figures}"
-    if new.mean() >= old.mean():
-        reason = f"at least as good as the live version: {figures}"
-    return Verdict(state.version, not worse, reason, metrics | {"live_mrr": float(old.mean())})
+    outcome = f"{'significantly' if worse else 'not significantly'} worse than"
+    outcome = "at least as good as" if new.mean() >= old.mean() else outcome
+    metrics = {"events": len(new), "mrr": float(new.mean()), "live_mrr": float(old.mean())}
+    return Verdict(version, not worse, f"{outcome} the live version: {_figures(new, old)}", metrics)
 
 
 def significantly_worse(differences: Doubles) -> bool:

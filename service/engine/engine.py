@@ -5,56 +5,41 @@ The event loop owns the state, so reads take no lock. Only the store's calls and
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from ...models.ranking.ranker import Ranker
 from ...models.state import State
-from ...storage import limits, records
-from ...storage.errors import BusyError, FormatError, UnavailableError
-from ...storage.ledger import Admitted, Change
-from ...storage.records import Events, Record
+from ...storage import records
+from ...storage.errors import FormatError, UnavailableError
+from ...storage.ledger import Change
+from ...storage.records import Record
 from ...storage.store import DivergedError, Position, Store
 from ..logs import log
 from . import recovery
 from .accuracy import LiveAccuracy
 from .handover import announce
 from .warmup import compile_kernels
+from .writes import Receipt, Writes
 
-QUEUED_ROWS = 200_000
-QUEUED_WRITES = 4_096
 _SLICE = 128  # events applied between two turns of the loop, while reads are arriving
 _QUIET_SLICE = 4_096
 
 
-class Receipt(NamedTuple):
-    offset: int
-    change: Change
-
-
-class _Write(NamedTuple):
-    record: Record
-    rows: int
-    done: asyncio.Future[Receipt]
-
-
 class Engine:
     def __init__(self, store: Store, snapshots: Path | None) -> None:
-        self.store, self.accuracy = store, LiveAccuracy()
+        self.store, self.writes, self.accuracy = store, Writes(), LiveAccuracy()
         self.state = State()
         self.ready = False  # state is served only while this holds
         self.fault: FormatError | None = None  # why the last attempt to build state failed
         self.offset = 0  # all up to here is visible, except what a rebuild has yet to bring
         self.followed_at = time.monotonic()  # when the state was last known to have all of the log
-        self.queued_rows = self.events_applied = 0
+        self.events_applied = 0
         self._ranker, self._read_at = Ranker(self.state), 0.0
         self._snapshots, self._saved = snapshots, Position()
-        self._writes: deque[_Write] = deque()
         self._turn = asyncio.Lock()  # held from reading or appending an entry until it is applied
-        self._written, self._outdated, self._moved = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._outdated, self._moved = asyncio.Event(), asyncio.Event()
 
     @property
     def ranker(self) -> Ranker:
@@ -76,20 +61,9 @@ class Engine:
             if self.ready and self.state.ledger.position != self._saved:
                 recovery.save(self.state, self._snapshots)
 
-    def check_room(self) -> None:
-        """Callers may ask before they parse a request, so that refusing it costs next to nothing."""
-        if self.queued_rows >= QUEUED_ROWS or len(self._writes) >= QUEUED_WRITES:
-            raise BusyError("too many writes are waiting; nothing was stored")
-
     async def write(self, record: Record) -> Receipt:
-        """Returns when the record is durable and applied. Events that wait together are committed as one record."""
-        rows = len(record.items) if isinstance(record, Events | records.Items) else 1
-        self.check_room()
-        write = _Write(record, rows, asyncio.get_running_loop().create_future())
-        self._writes.append(write)
-        self.queued_rows += rows
-        self._written.set()
-        return await write.done
+        """Returns when the record is durable and applied."""
+        return await self.writes.add(record)
 
     async def rebuild_with(self, record: Record) -> int:
         """Write a rebuild record, and return its offset once it is in effect."""
@@ -119,34 +93,15 @@ class Engine:
         self._moved.clear()
 
     async def _commit(self) -> None:
-        await self._written.wait()
+        await self.writes.any.wait()
         async with self._turn:
-            group = self._take_group()
+            group = self.writes.take()
             try:
-                receipts = await self._append([write.record for write in group])
+                group.succeed(await self._append(group.record()))
             except Exception as error:
-                receipts = []
-                for write in group:
-                    if not write.done.done():
-                        write.done.set_exception(error)
-        for write, receipt in zip(group, receipts, strict=False):
-            if not write.done.done():
-                write.done.set_result(receipt)
+                group.fail(error)
 
-    def _take_group(self) -> list[_Write]:
-        group = [self._writes.popleft()]
-        rows = group[0].rows
-        while self._writes and rows < limits.BATCH and type(self._writes[0].record) is type(group[0].record) is Events:
-            group.append(self._writes.popleft())
-            rows += group[-1].rows
-        self.queued_rows -= rows
-        if not self._writes:
-            self._written.clear()
-        return group
-
-    async def _append(self, group: list[Record]) -> list[Receipt]:
-        parts = [record for record in group if isinstance(record, Events)]
-        record = records.joined(parts) if parts else group[0]
+    async def _append(self, record: Record) -> Receipt:
         previous, position = await asyncio.to_thread(self.store.append, records.encode(record))
         if self.ready and previous == self.state.ledger.position:
             change, self.followed_at = await self._apply(position, record), time.monotonic()
@@ -154,13 +109,7 @@ class Engine:
             raise UnavailableError("the log was rewound, so this write may or may not be in it; retry with event ids")
         else:
             change = changes[position]
-        if not isinstance(change, Admitted):
-            return [Receipt(position.offset, change)] * len(group)
-        receipts, start = [], 0
-        for part in parts:
-            receipts.append(Receipt(position.offset, Admitted(change.rows[start : start + len(part)])))
-            start += len(part)
-        return receipts
+        return Receipt(position.offset, change)
 
     async def _follow(self) -> None:
         while not self.ready:

@@ -44,7 +44,7 @@ class Reading:
             return
         items = self._vectors.graph_items[self._best + 1] - 1
         items = items[items >= 0]
-        evidence = self._desk.evidence[items]
+        evidence = self._desk.evidence[self._desk.places[items]]
         fresh = items[(evidence["taken"] == 0) & (evidence["past"] == 0)][:_PROPOSED]
         candidates.from_list(self._desk, rules, self._counts.pairs, fresh, Source.ENCODER.value)
 

@@ -57,7 +57,7 @@ async def shortcut(engine: Engine, query: bytes, body: bytes) -> Json:
     on_error = parse_qs(query.decode("latin-1")).get("on_error", ["reject"])[-1] if query else "reject"
     if on_error not in ("reject", "skip"):
         raise InputError("on_error: must be reject or skip")
-    engine.check_room()
+    engine.writes.check_room()
     return Json(await ingest(engine, *reader.read(body), skip=on_error == "skip"))
 
 
