@@ -5,7 +5,7 @@ import numpy as np
 from ...storage.arrays import Floats, Rows
 from ...storage.kernels import inlined, shared
 from ..signals import pairs
-from ..signals.counts import Counts
+from ..signals.counts import Counts, prefetch_item
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count, log_total
 from ..simd import WIDTH, load, prefetch, rough_log2, splat, store
 from .columns import FIRST_PLAIN, FIRST_SHARE, FLOOR, Column
@@ -31,8 +31,7 @@ def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
     summary, features, everything = desk.summary[0], desk.features, log_totals(counts)
     last_topics = listings[desk.past[1]["item"]]["topics"] if summary["past"] else np.uint64(0)
     for item in desk.candidates[: summary["candidates"]]:
-        prefetch(counts.items, item, 0)
-        prefetch(counts.items, min(item + 1, len(counts.items) - 1), 0)  # a row spans two cache lines
+        prefetch_item(counts, item)
         if summary["count"] > summary["events"]:
             prefetch(counts.pairs, pairs.home(counts.pairs, summary["user"], item), 0)
     for slot in range(summary["candidates"]):

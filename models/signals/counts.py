@@ -172,8 +172,17 @@ def _link(counts: Counts, recent: Ints, item: int, weight: float) -> None:
 
 
 @inlined
+def prefetch_item(counts: Counts, item: int) -> None:
+    """Its row reaches into the cache line where the next one starts."""
+    prefetch(counts.items, item, 0)
+    prefetch(counts.items, min(item + 1, len(counts.items) - 1), 0)
+
+
+@inlined
 def _prefetch_links(counts: Counts, recent: Ints, item: int) -> None:
     row = counts.items[item]["links"]
+    prefetch(counts.links, row, links.first_way(links.PREVIOUS, recent[0] - 1))
+    prefetch(counts.links, counts.items[max(recent[0] - 1, 0)]["links"], links.first_way(links.NEXT, item))
     for distance in range(WINDOW):
         earlier = max(recent[distance] - 1, 0)
         prefetch(counts.links, counts.items[earlier]["links"], links.first_way(links.AHEAD, item))
@@ -193,6 +202,8 @@ def _advance(counts: Counts, edges: Edges, roles: Bytes, start: int, stop: int) 
             return edge
         soon, later = min(edge + 1, stop - 1), min(edge + 4, stop - 1)
         prefetch(counts.pairs, pairs.home(counts.pairs, edges.user[later], edges.item[later]), 0)
+        prefetch(counts.users, edges.user[later], 0)
+        prefetch_item(counts, edges.item[later])
         _prefetch_links(counts, counts.users[edges.user[soon]]["recent"], edges.item[soon])
 
         item, time, role = edges.item[edge], edges.time[edge], roles[edges.type[edge]]

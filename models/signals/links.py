@@ -29,19 +29,16 @@ def first_way(table: Table, item: int) -> int:
 
 @inlined
 def strengthen(links: Rows, row: int, table: Table, item: int, weight: float) -> None:
-    first = lightest = first_way(table, item)
-    for way in range(first, first + WAYS):
-        link = links[row, way]
-        if link["item"] == item or link["weight"] == 0:
-            link["item"] = item
-            link["weight"] += weight
-            return
-        lightest = way if link["weight"] < links[row, lightest]["weight"] else lightest
-    link = links[row, lightest]
-    if link["weight"] > weight:
-        link["weight"] -= 0.5 * weight
-    else:
-        link["item"], link["weight"] = item, weight
+    """Without branches, since which way it will be cannot be predicted."""
+    ways, least = links[np.uint32(row), first_way(table, item) :], 2**62
+    for way in range(WAYS):
+        # Positive floats are in the order of their bits. The item's own link counts as lightest, like a free way.
+        heaviness = np.float32(ways[way]["weight"]).view(np.int32) * (ways[way]["item"] != item)
+        least = min(least, heaviness * WAYS + way)
+    link, own = ways[least & WAYS - 1], least < WAYS
+    kept = (link["weight"] > weight) & (not own)
+    link["item"] += (item - link["item"]) * (not kept)
+    link["weight"] = link["weight"] * (own | kept) + weight * (1 - 1.5 * kept)
 
 
 @inlined
