@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from .arrays import Ints, Mask, Rows, grown
+from .arrays import Bytes, Ints, Mask, Rows, grown
 from .records import Attribute, Item
 
 SHOWN, HIDDEN, DELETED = 0, 1, 2
 
-LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("status", "u1"), ("listed", "?")])
+LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("listed", "?")])
 """An item's row. `topics` has two bits set for each category, so that kernels can compare categories."""
 
 _NEWEST = 256
@@ -56,6 +56,7 @@ class Catalogue:
     """Indexed by the graph's item rows. Each category and attribute of an item is one row of `terms`."""
 
     listings: Rows = field(default_factory=lambda: np.zeros(0, LISTING))
+    status: Bytes = field(default_factory=lambda: np.zeros(0, np.uint8))  # apart, since a query reads thousands
     metadata: dict[int, bytes] = field(default_factory=dict)
     terms: Rows = field(default_factory=lambda: np.zeros(0, _TERM))
     used: int = 0
@@ -70,16 +71,16 @@ class Catalogue:
         self.newest: Ints = np.fromiter(islice(reversed(self.metadata), _NEWEST), np.int32)  # by first listing
 
     def reserve(self, items: int) -> None:
-        self.listings = grown(self.listings, items)
+        self.listings, self.status = grown(self.listings, items), grown(self.status, items)
 
     def shown(self, rows: Any) -> Mask:
         """Which of these items may be in a list: those neither hidden nor deleted."""
-        shown: Mask = self.listings["status"][rows] == SHOWN
+        shown: Mask = self.status[rows] == SHOWN
         return shown
 
     def present(self, rows: Any) -> Mask:
         """Which of these items are not deleted."""
-        present: Mask = self.listings["status"][rows] != DELETED
+        present: Mask = self.status[rows] != DELETED
         return present
 
     def get(self, row: int) -> Item | None:
@@ -98,7 +99,8 @@ class Catalogue:
                 topics |= 1 << key % 64 | 1 << (key >> 6) % 64
                 terms.append((key, 0.0, row))
             terms += [(*_term(name, value), row) for name, value in (update.attributes or {}).items()]
-            self.listings[row] = topics, self.used + first, len(terms) - first, _status(update), True
+            self.listings[row] = topics, self.used + first, len(terms) - first, True
+            self.status[row] = _status(update)
         self.terms = grown(self.terms, self.used + len(terms))
         self.terms[self.used : self.used + len(terms)] = terms
         self.used += len(terms)
@@ -117,7 +119,7 @@ class Catalogue:
                 update = msgspec.structs.replace(old, **given)
             self.metadata[row] = _encode(update)
             if old and same_terms and row not in changed:
-                self.listings["status"][row] = _status(update)
+                self.status[row] = _status(update)
             else:
                 changed[row] = update
         return changed
@@ -126,14 +128,14 @@ class Catalogue:
         """The item stays deleted whatever events follow, until it is upserted again."""
         self._drop_terms(row)
         self.metadata.pop(row, None)
-        self.listings[row] = 0, 0, 0, DELETED, False
+        self.listings[row], self.status[row] = (0, 0, 0, False), DELETED
         self.deleted += 1
         self._find_newest()
         self._selections.clear()
 
     def _drop_terms(self, row: int) -> None:
-        _, first, count, status, _ = self.listings[row].item()
-        self.deleted -= status == DELETED
+        _, first, count, _ = self.listings[row].item()
+        self.deleted -= int(self.status[row] == DELETED)
         self.live_terms -= count
         if count:
             self.terms["key"][first : first + count] = 0
@@ -175,4 +177,4 @@ class Catalogue:
         terms, listings = self.terms.copy(), self.listings[kept]
         terms["item"] = numbers[terms["item"]]
         metadata = dict(zip(numbers[list(self.metadata)].tolist(), self.metadata.values(), strict=True))
-        return Catalogue(listings, metadata, terms, len(terms), self.deleted, len(terms))
+        return Catalogue(listings, self.status[kept], metadata, terms, len(terms), self.deleted, len(terms))

@@ -177,8 +177,7 @@ class Graph:
         edges = self.edges.take(order[surplus:])
         edges.user[:] = owners[edges.user]
 
-        listings = self.catalogue.listings
-        described = np.flatnonzero(listings["listed"] | (listings["status"] != SHOWN))
+        described = np.flatnonzero(self.catalogue.listings["listed"] | (self.catalogue.status != SHOWN))
         users, user_numbers = _renumber(edges.user, np.array([*self.visitors, *self.merged_into]), len(self.users))
         items, item_numbers = _renumber(edges.item, described, len(self.items))
         labels = [label._replace(user=int(user_numbers[owners[label.user]])) for label in self.labels]

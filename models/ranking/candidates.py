@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Ints, Longs, Mask, Row, Rows
+from ...storage.arrays import Bytes, Ints, Longs, Mask, Row, Rows
 from ...storage.catalogue import SHOWN
 from ...storage.kernels import inlined, kernel, shared
 from ..jodie.dynamics import Vectors
@@ -28,6 +28,7 @@ class Rules(NamedTuple):
     """Which items may be candidates."""
 
     listings: Rows
+    status: Bytes
     items: int
     newest: Ints  # those last added to the catalogue
     filtered: bool
@@ -51,7 +52,7 @@ def rule_out(desk: Desk, items: Ints) -> None:
 def _open(desk: Desk, rules: Rules, item: int) -> bool:
     if rules.filtered and not (item < len(rules.passing) and rules.passing[item]):
         return False
-    return (desk.evidence[place_of(desk, item)]["taken"] == 0) & (rules.listings[np.uint32(item)]["status"] == SHOWN)
+    return (desk.evidence[place_of(desk, item)]["taken"] == 0) & (rules.status[np.uint32(item)] == SHOWN)
 
 
 @inlined

@@ -97,6 +97,7 @@ class Ranker:
         graph, (passing, passers) = self.state.graph, query.selection or _EVERYTHING
         return Rules(
             listings=graph.catalogue.listings,
+            status=graph.catalogue.status,
             items=len(graph.items),
             newest=graph.catalogue.newest,
             filtered=query.selection is not None,

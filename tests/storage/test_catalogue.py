@@ -52,7 +52,7 @@ def test_filters_and_statuses_agree_with_plain_dictionaries_after_every_change(s
         graph = ledger.graph
         expected = {name for name, item in plain.items() if item and all(meets(item, each) for each in conditions)}
         assert {graph.items.names[row] for row in graph.catalogue.select(conditions).items} == expected
-        assert all(graph.catalogue.listings["status"][graph.items.find(n)] == status_of(plain[n]) for n in plain)
+        assert all(graph.catalogue.status[graph.items.find(n)] == status_of(plain[n]) for n in plain)
         assert graph.item_count == sum(item is not None for item in plain.values())
 
 
