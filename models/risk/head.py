@@ -11,6 +11,7 @@ from .features import COUNTED
 _KNOTS = 0.25, 0.5, 0.75, 0.9  # quantiles
 _PENALTIES = 10_000.0, 1_000.0, 100.0, 10.0, 1.0  # on the squared weights of standardised columns
 _SLOPE_PENALTY = 1.0  # holds the calibration's slope near 1 when a few outcomes separate perfectly
+_WORTHWHILE = 0.02  # of the held-out loss. A smaller gain from the vectors is mostly chance, and unsettles the scores
 _FREE = 1e-6
 
 
@@ -59,7 +60,8 @@ def fit_head(earlier: Sample, later: Sample) -> Head:
 
     # The vectors have far more columns than the counts and often say less, so they have a penalty of their own.
     best = min((attempt(penalty, _PENALTIES[0]) for penalty in _PENALTIES), key=lambda tried: tried[0])
-    best = min(best, *(attempt(best[1], penalty) for penalty in _PENALTIES[1:]), key=lambda tried: tried[0])
+    freer = min((attempt(best[1], penalty) for penalty in _PENALTIES[1:]), key=lambda tried: tried[0])
+    best = freer if freer[0] < (1 - _WORTHWHILE) * best[0] else best
     return head._replace(weights=best[2].astype(np.float32))
 
 
