@@ -54,7 +54,7 @@ def serve(settings: Settings, listener: socket.socket) -> None:
             timeout_keep_alive=75,
             timeout_graceful_shutdown=20,
         )
-        sys.setswitchinterval(0.0005)  # a rebuild on another thread must not keep requests waiting for the GIL
+        sys.setswitchinterval(0.0001)  # a rebuild on another thread must not keep requests waiting for the GIL
         gc.freeze()
         gc.set_threshold(20_000)  # a batch of events is thousands of short-lived objects, none in a cycle
         log.info("listening on %s", url_of(listener))

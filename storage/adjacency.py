@@ -8,6 +8,7 @@ from .arrays import Doubles, Ints, Longs, Rows, grown
 from .kernels import kernel, shared
 
 _SPAN = np.dtype([("start", "i8"), ("length", "i4"), ("capacity", "i4")])
+_SLICE = 1 << 16  # edges
 
 
 @dataclass
@@ -27,6 +28,20 @@ class Adjacency:
 
     def add(self, nodes: Ints, times: Doubles, start: int, stop: int) -> None:
         """Enter the edges from `start` to `stop`, given their columns."""
+        if not self.used:
+            self._make_room_for(nodes[start:stop])
+        for first in range(start, stop, _SLICE):
+            self._add(nodes, times, first, min(first + _SLICE, stop))
+
+    def _make_room_for(self, nodes: Ints) -> None:
+        """A replay then moves no block, and leaves no gaps."""
+        counts = np.bincount(nodes, minlength=len(self.spans))
+        capacities = counts + (counts + 3) // 4
+        self.spans["start"], self.spans["capacity"] = capacities.cumsum() - capacities, capacities
+        self.used = int(capacities.sum())
+        self.arena = grown(self.arena, self.used + self.used // 2)
+
+    def _add(self, nodes: Ints, times: Doubles, start: int, stop: int) -> None:
         reached, late = start, False
         while True:
             reached, self.used, any_late = _append(self.spans, self.arena, self.used, nodes, times, reached, stop)

@@ -1,4 +1,7 @@
-"""Tables that give each ID a row number, and the digests that stand in for IDs."""
+"""Tables that give each ID a row number, and the digests that stand in for IDs.
+
+Loops over all names are comprehensions. One `map` would hold the GIL to its end, and a rebuild would stall requests.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,12 +14,12 @@ from .arrays import Ints, Longs
 
 def digests(names: Sequence[str]) -> Longs:
     """A 64-bit hash of each name. Model files, tombstones and the duplicate window hold these, never an ID."""
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, names)), np.uint64, len(names)).view(np.int64)
+    return np.fromiter((xxh3_64_intdigest(name.encode()) for name in names), np.uint64, len(names)).view(np.int64)
 
 
 class _Numbering(dict[str, int]):
     def __init__(self, names: list[str]) -> None:
-        super().__init__(zip(names, range(len(names)), strict=True))
+        super().__init__((name, row) for row, name in enumerate(names))
         self._names = names
 
     def __missing__(self, name: str) -> int:
@@ -52,11 +55,12 @@ class Ids:
 
     def intern(self, names: Sequence[str]) -> Ints:
         """The row of each name. Unknown names get new rows."""
-        return np.fromiter(map(self._rows.__getitem__, names), np.int32, len(names))
+        rows = self._rows
+        return np.fromiter([rows[name] for name in names], np.int32, len(names))
 
     def forget(self, row: int) -> None:
         del self._rows[self.names[row]]
         self.names[row] = ""
 
     def select(self, rows: Ints) -> "Ids":
-        return Ids(list(map(self.names.__getitem__, rows.tolist())))
+        return Ids([self.names[row] for row in rows.tolist()])

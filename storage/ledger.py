@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import records
-from .arrays import Mask
+from .arrays import Mask, return_freed_memory
 from .backlog import Backlog
 from .duplicates import Window
 from .graph import Graph, Label
@@ -140,4 +140,5 @@ def ledger_in_time_order(log: Iterable[Entry], capped: bool = True) -> Ledger:
         if capped and ledger.graph.size > 2 * ledger.max_edges:
             ledger.graph = ledger.graph.in_time_order(ledger.max_edges)
     ledger.graph = ledger.graph.in_time_order(ledger.max_edges if capped else None)
+    return_freed_memory()
     return ledger

@@ -16,7 +16,6 @@ from .popularity import FAST, MEDIUM, SLOW, raised
 WINDOW = 10  # how many of a user's last items a new one is linked with
 _FADE = 0.9  # of a link's weight, for each item in between
 _TICKS_PER_MARK = 64
-_SLICE = 1 << 16
 
 USER = np.dtype([("last_time", "f8"), ("count", "i4"), ("repeats", "i4"), ("recent", "i4", 12)])
 """`recent` holds one more than each of the last items, newest first, with runs of one item counted once."""
@@ -72,15 +71,15 @@ class Signals:
             self.by_item.reserve(len(self.counts.items))
 
     def advance(self, graph: Graph, stop: int) -> None:
-        edges = graph.edges
-        while (start := self.applied) < stop:
-            end = min(stop, start + _SLICE)
-            while (reached := _advance(self.counts, edges, graph.type_roles, self.applied, end)) < end:
-                self.applied = reached
-                self._make_room(1)
-            self.by_user.add(edges.user, edges.time, start, end)
-            self.by_item.add(edges.item, edges.time, start, end)
-            self.applied = end
+        edges, start = graph.edges, self.applied
+        if start >= stop:
+            return
+        reached = start
+        while (reached := _advance(self.counts, edges, graph.type_roles, reached, stop)) < stop:
+            self._make_room(1)
+        self.by_user.add(edges.user, edges.time, start, stop)
+        self.by_item.add(edges.item, edges.time, start, stop)
+        self.applied = stop
 
     def _make_room(self, new_pairs: int) -> None:
         counts, totals = self.counts, self.counts.totals[0]

@@ -1,10 +1,9 @@
 """Fitting CTDNE, then JODIE on its vectors, to a prefix of the graph."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from ...storage.arrays import Floats, Ints, zeros
+from ...storage.arrays import Floats, Ints, return_freed_memory, zeros
 from ...storage.graph import NEGATIVE, Edges, Graph
 from ...storage.ids import digests
 from ..ctdne.embedding import Embedding, Options, embed
@@ -12,13 +11,14 @@ from ..jodie.cells import TYPES, initial_weights
 from ..jodie.training import Trainer
 from ..progress import Progress
 from ..simd import WIDTH
-from ..statics import NEIGHBOURS, Statics, stand_ins
+from ..statics import Statics, stand_ins
 from ..version import Version
+from .neighbours import nearest_rows
 
-JODIE_WINDOW = 1_000_000  # the latest events
+JODIE_WINDOW = 1_000_000  # the latest events; a refresh takes half as many
+_REFRESH = 0.4  # of the effort of the first fit
 _TOKENS_PER_EDGE, _TOKENS = 30, 12_000_000
 _PASSES = 10  # of JODIE, on a small log
-_LISTED = 20_000  # the most active items, among which neighbours are found
 
 
 class Embedder:
@@ -33,15 +33,19 @@ class Embedder:
         uses = np.bincount(graph.edges.type[:stop], minlength=len(graph.types))
         self.types = [graph.types.names[row] for row in np.argsort(-uses, kind="stable")[:TYPES] if uses[row]]
 
-    def fit(self, stop: int, effort: float, progress: Progress) -> Version:
-        """A version, with the hand-set ranker, from the first `stop` edges. `effort` is 1 for a first fit."""
+    def fit(self, stop: int, progress: Progress, last: bool = False) -> Version:
+        """A version, with the hand-set ranker, from the first `stop` edges. The `last` call keeps less in memory."""
         graph = self._graph
+        effort, reach = (1.0, JODIE_WINDOW) if self._ctdne is None else (_REFRESH, JODIE_WINDOW // 2)
         users, items, activity = self._fit_ctdne(graph.edges.take(slice(stop)), effort, progress)
+        if last:
+            self._ctdne = None
+        return_freed_memory()
         fresh = (activity > 0) & ~self._tuned[:-1].any(axis=1)
         self._tuned[:-1][fresh] = 0.7 * items[fresh] + stand_ins(self._item_digests[fresh])
 
         slots = np.array(Version(types=self.types).type_slots(graph.types.names), np.uint8)
-        window = graph.edges.take(slice(max(0, stop - JODIE_WINDOW), stop))
+        window = graph.edges.take(slice(max(0, stop - reach), stop))
         trainer = Trainer(window, graph.type_roles, slots, self._weights, self._seed)
         events = min(_PASSES * len(window.user), 2_500_000)
         trainer.fit(self._tuned, users, int(effort * max(events, 150_000)), effort**0.5, progress)
@@ -80,7 +84,7 @@ class Embedder:
             _under_zeros(users, user_rows),
             ctdne,
             _under_zeros(self._tuned, item_rows),
-            _neighbours(ctdne, np.append(0, activity[item_rows])),
+            nearest_rows(ctdne, np.append(0, activity[item_rows])),
         )
 
 
@@ -96,14 +100,3 @@ def _under_zeros(vectors: Floats, rows: NDArray[np.intp]) -> Floats:
     matrix = zeros((len(rows) + 1, WIDTH), np.float32)
     vectors.take(rows, 0, matrix[1:], "clip")
     return matrix
-
-
-def _neighbours(vectors: Floats, activity: Ints) -> Ints:
-    """The nearest rows by cosine, for the 100,000 most active items, among the most active of those."""
-    active = np.argsort(-activity, kind="stable")[: min(100_000, np.count_nonzero(activity))]
-    listed, neighbours = active[:_LISTED], np.zeros((len(vectors), NEIGHBOURS), np.int32)
-    keys, count = torch.from_numpy(vectors[listed]).T, min(NEIGHBOURS + 1, len(listed))
-    for rows in np.array_split(active, len(active) // 512 + 1) if count > 1 else ():
-        nearest = (torch.from_numpy(vectors[rows]) @ keys).topk(count).indices.numpy()
-        neighbours[rows, : count - 1] = listed[nearest[:, 1:]]
-    return neighbours

@@ -33,7 +33,6 @@ FEWEST_EVENTS = 100
 WINDOW = 3_000_000  # the latest events
 _RANKER_SHARE, _STRETCH_SHARE, _GATE_SHARE = 0.6, 0.2, 0.04
 _SHORTEST_STRETCH = 2_000
-_REFRESH = 0.4  # of the effort of the first fit
 
 
 class TooFewEventsError(ConflictError):
@@ -57,12 +56,12 @@ def train(
     # The matrices are small, so torch's threads gain little, and they spin when a server has one of the cores.
     torch.set_num_threads(1)
     embedder, fitter = Embedder(graph, stop, seed), NetworkFitter(graph, networks, seed, progress)
-    version = embedder.fit(cuts[0], 1.0, progress) if embeddings else Version(types=embedder.types)
+    version = embedder.fit(cuts[0], progress) if embeddings else Version(types=embedder.types)
     examples, ranker = [], None
     with ThreadPoolExecutor(1) as beside:
         for start, end in pairwise(cuts):
             state = State(ledger, fitter.with_encoder(version, start), signals=signals)
-            refreshing = beside.submit(embedder.fit, end, _REFRESH, silent) if embeddings else None
+            refreshing = beside.submit(embedder.fit, end, silent, end == cuts[-1]) if embeddings else None
             examples.append(listwise.collect(state, start, end, seed, _within(progress, cuts, start, end)))
             del state
             if end == cuts[-1]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from ...models.ranking.ranker import Ranker
 from ...models.state import State
 from ...storage import records
+from ...storage.arrays import return_freed_memory
 from ...storage.errors import FormatError, UnavailableError
 from ...storage.ledger import Change
 from ...storage.records import Record
@@ -178,6 +179,7 @@ class Engine:
                 self._outdated.clear()
             self._notify()
         announce(self.store, state.ledger.rebuilt_at)
+        await asyncio.to_thread(return_freed_memory)
         log.info("state is built", extra={"fields": {"events": state.events, "model": state.model}})
 
     def _build(self) -> State:
