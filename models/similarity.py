@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..storage.arrays import Floats, Ints
-from ..storage.catalogue import Condition, Selection
+from ..storage.catalogue import Selection
 from ..storage.graph import Graph
 from ..storage.kernels import kernel
+from ..storage.terms import Condition
 from .simd import load, total
 from .state import State
 

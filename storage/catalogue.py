@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from .arrays import Bytes, Ints, Mask, Rows, grown
-from .records import Attribute, Item
+from .records import Item
+from .terms import Condition, Terms, term
 
 SHOWN, HIDDEN, DELETED = 0, 1, 2
 
@@ -20,17 +20,7 @@ LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("l
 _NEWEST = 256
 _SELECTIONS = 128
 _SLACK = 4_096  # replaced terms that are not worth a sweep
-_TERM = np.dtype([("key", "u8"), ("number", "f8"), ("item", "i4")])
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Item).decode
-
-
-class Condition(NamedTuple):
-    """An attribute, or with `name` None a category, is one of `values`, or else a number from `low` to `high`."""
-
-    name: str | None
-    values: tuple[Attribute, ...] = ()
-    low: float = -np.inf
-    high: float = np.inf
 
 
 class Selection(NamedTuple):
@@ -40,28 +30,19 @@ class Selection(NamedTuple):
     items: Ints
 
 
-def _term(name: str | None, value: Attribute) -> tuple[int, float]:
-    """Numbers share their attribute's key, so that ranges can be compared. Other values are part of the key."""
-    if isinstance(value, str | bool):
-        return xxh3_64_intdigest(_encode((name, value))), 0.0
-    return xxh3_64_intdigest(_encode(name)), value
-
-
 def _status(item: Item) -> int:
     return HIDDEN if item.available is False else SHOWN
 
 
 @dataclass
 class Catalogue:
-    """Indexed by the graph's item rows. Each category and attribute of an item is one row of `terms`."""
+    """Indexed by the graph's item rows."""
 
     listings: Rows = field(default_factory=lambda: np.zeros(0, LISTING))
     status: Bytes = field(default_factory=lambda: np.zeros(0, np.uint8))  # apart, since a query reads thousands
     metadata: dict[int, bytes] = field(default_factory=dict)
-    terms: Rows = field(default_factory=lambda: np.zeros(0, _TERM))
-    used: int = 0
+    terms: Terms = field(default_factory=Terms)
     deleted: int = 0
-    live_terms: int = 0
 
     def __post_init__(self) -> None:
         self._selections: dict[str, Selection] = {}
@@ -87,26 +68,24 @@ class Catalogue:
         return _decode(self.metadata[row]) if row in self.metadata else None
 
     def upsert(self, rows: Iterable[int], updates: Iterable[Item]) -> None:
-        if self.used > 2 * self.live_terms + _SLACK:
-            self._sweep()
-        before = self.live_terms
+        if self.terms.used > 2 * self.terms.live + _SLACK:
+            self.terms, moved = self.terms.without_gaps()
+            self.listings["first_term"] = moved[self.listings["first_term"]]
+        before = self.terms.live
         terms: list[tuple[int, float, int]] = []
         for row, update in self._updated(rows, updates).items():
             self._drop_terms(row)
             first, topics = len(terms), 0
             for category in update.categories or ():
-                key, _ = _term(None, category)
+                key, _ = term(None, category)
                 topics |= 1 << key % 64 | 1 << (key >> 6) % 64
                 terms.append((key, 0.0, row))
-            terms += [(*_term(name, value), row) for name, value in (update.attributes or {}).items()]
-            self.listings[row] = topics, self.used + first, len(terms) - first, True
+            terms += [(*term(name, value), row) for name, value in (update.attributes or {}).items()]
+            self.listings[row] = topics, self.terms.used + first, len(terms) - first, True
             self.status[row] = _status(update)
-        self.terms = grown(self.terms, self.used + len(terms))
-        self.terms[self.used : self.used + len(terms)] = terms
-        self.used += len(terms)
-        self.live_terms += len(terms)
+        self.terms.add(terms)
         self._find_newest()
-        if terms or self.live_terms != before:
+        if terms or self.terms.live != before:
             self._selections.clear()
 
     def _updated(self, rows: Iterable[int], updates: Iterable[Item]) -> dict[int, Item]:
@@ -136,15 +115,7 @@ class Catalogue:
     def _drop_terms(self, row: int) -> None:
         _, first, count, _ = self.listings[row].item()
         self.deleted -= int(self.status[row] == DELETED)
-        self.live_terms -= count
-        if count:
-            self.terms["key"][first : first + count] = 0
-
-    def _sweep(self) -> None:
-        """Close the gaps that replaced terms have left."""
-        live = self.terms["key"][: self.used] != 0
-        self.listings["first_term"] = np.append(0, np.cumsum(live))[self.listings["first_term"]]
-        self.terms, self.used = self.terms[: self.used][live], int(live.sum())
+        self.terms.drop(first, count)
 
     def select(self, conditions: list[Condition]) -> Selection:
         """The items that meet all conditions. The last few answers are kept until the catalogue changes."""
@@ -156,25 +127,16 @@ class Catalogue:
         return selection
 
     def _select(self, conditions: list[Condition]) -> Selection:
-        terms = self.terms[: self.used]
         passing = np.ones(len(self.listings), np.bool_)
-        for name, values, low, high in conditions:
-            wanted = np.array([(*_term(name, value), 0) for value in values or (0.0,)], _TERM)
-            found = terms[np.isin(terms["key"], wanted["key"])]
-            if values:
-                numbers = wanted["number"][wanted["key"] == _term(name, 0.0)[0]]
-                found = found[(found["key"] != _term(name, 0.0)[0]) | np.isin(found["number"], numbers)]
-            else:
-                found = found[(found["number"] >= low) & (found["number"] <= high)]
+        for condition in conditions:
             matching = np.zeros_like(passing)
-            matching[found["item"]] = True
+            matching[self.terms.items_meeting(condition)] = True
             passing &= matching
         return Selection(passing, np.flatnonzero(passing).astype(np.int32))
 
     def renumbered(self, kept: Ints, numbers: Ints) -> "Catalogue":
         """For a graph whose items are the rows `kept` of this one; `numbers` maps old rows to new."""
-        self._sweep()
-        terms, listings = self.terms.copy(), self.listings[kept]
-        terms["item"] = numbers[terms["item"]]
+        (terms, moved), listings = self.terms.without_gaps(numbers), self.listings[kept]
+        listings["first_term"] = moved[listings["first_term"]]
         metadata = dict(zip(numbers[list(self.metadata)].tolist(), self.metadata.values(), strict=True))
-        return Catalogue(listings, self.status[kept], metadata, terms, len(terms), self.deleted, len(terms))
+        return Catalogue(listings, self.status[kept], metadata, terms, self.deleted)

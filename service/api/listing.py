@@ -6,8 +6,9 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ...storage import limits
-from ...storage.catalogue import Condition, Selection
+from ...storage.catalogue import Selection
 from ...storage.graph import Graph
+from ...storage.terms import Condition
 from .fields import Attribute, Count, Name, Number, Strict, one_error
 
 

@@ -1,9 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextedge.storage.catalogue import DELETED, HIDDEN, SHOWN, Condition
+from nextedge.storage.catalogue import DELETED, HIDDEN, SHOWN
 from nextedge.storage.ledger import Ledger
 from nextedge.storage.records import DeleteItem, Item, Items
+from nextedge.storage.terms import Condition
 
 NAMES = st.sampled_from("abcd")
 VALUES = st.sampled_from([0, 1, 1.0, 2.5, True, False, "1", "x", ""])
@@ -61,5 +62,15 @@ def test_repricing_for_ever_takes_bounded_memory():
     for price in range(500):
         ledger.enter(Items([Item(str(n), attributes={"price": price + n}) for n in range(100)]))
     catalogue = ledger.graph.catalogue
-    assert len(catalogue.terms) < 10_000
+    assert len(catalogue.terms.rows) < 10_000
     assert catalogue.select([Condition("price", high=500)]).items.tolist() == [0, 1]
+
+
+def test_a_filter_finds_old_terms_in_the_index_and_new_ones_beside_it():
+    ledger, sizes = Ledger(), {}
+    for turn in range(12):
+        changed = {n: (n + turn) % 97 for n in range(3_000 * turn, 3_000 * turn + 5_000)}
+        ledger.enter(Items([Item(str(n), attributes={"size": f"s{size}"}) for n, size in changed.items()]))
+        sizes |= changed
+        found = ledger.graph.catalogue.select([Condition("size", ("s3", "s50"))]).items
+        assert [ledger.graph.items.names[row] for row in found] == [str(n) for n in sizes if sizes[n] in (3, 50)]

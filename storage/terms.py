@@ -1,0 +1,90 @@
+"""The categories and attributes of all items, as terms that filters look up."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from .arrays import Ints, Longs, Rows, grown
+from .records import Attribute
+
+_TERM = np.dtype([("key", "u8"), ("number", "f8"), ("item", "i4")])
+_UNINDEXED = 16_384  # the most new terms that a look-up scans
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Condition(NamedTuple):
+    """An attribute, or with `name` None a category, is one of `values`, or else a number from `low` to `high`."""
+
+    name: str | None
+    values: tuple[Attribute, ...] = ()
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def term(name: str | None, value: Attribute) -> tuple[int, float]:
+    """Numbers share their attribute's key, so that ranges can be compared. Other values are part of the key."""
+    if isinstance(value, str | bool):
+        return xxh3_64_intdigest(_encode((name, value))), 0.0
+    return xxh3_64_intdigest(_encode(name)), value
+
+
+@dataclass
+class Terms:
+    """An item's terms are consecutive rows. Those that are dropped stay as gaps, with key 0."""
+
+    rows: Rows = field(default_factory=lambda: np.zeros(0, _TERM))
+    used: int = 0
+    live: int = 0
+
+    def __post_init__(self) -> None:
+        self._keys, self._by_key = np.zeros(0, np.uint64), np.zeros(0, np.int32)
+        self._index()
+
+    def add(self, terms: list[tuple[int, float, int]]) -> None:
+        """Each is a `term` and its item."""
+        self.rows = grown(self.rows, self.used + len(terms))
+        self.rows[self.used : self.used + len(terms)] = terms
+        self.used += len(terms)
+        self.live += len(terms)
+
+    def drop(self, first: int, count: int) -> None:
+        self.rows["key"][first : first + count] = 0
+        self.live -= count
+
+    def without_gaps(self, numbers: Ints | None = None) -> tuple["Terms", Longs]:
+        """The live terms, with their items renumbered if `numbers` is given, and where each row has moved to."""
+        live = self.rows["key"][: self.used] != 0
+        rows = self.rows[: self.used][live]
+        if numbers is not None:
+            rows["item"] = numbers[rows["item"]]
+        return Terms(rows, len(rows), len(rows)), np.append(0, np.cumsum(live))
+
+    def items_meeting(self, condition: Condition) -> Ints:
+        """In no order, and with repeats. The time goes with the terms of the keys asked for, not with all terms."""
+        name, values, low, high = condition
+        numeric, wanted = term(name, 0.0)[0], [term(name, value) for value in values]
+        found = self._with_keys(np.array(list({key for key, _ in wanted} or {numeric}), np.uint64))
+        if values:
+            numbers = [number for key, number in wanted if key == numeric]
+            found = found[(found["key"] != numeric) | np.isin(found["number"], numbers)] if numbers else found
+        else:
+            found = found[(found["number"] >= low) & (found["number"] <= high)]
+        return found["item"]
+
+    def _with_keys(self, keys: Rows) -> Rows:
+        if self.used - len(self._keys) > _UNINDEXED:
+            self._index()
+        runs = zip(self._keys.searchsorted(keys).tolist(), self._keys.searchsorted(keys, "right").tolist(), strict=True)
+        new = len(self._keys) + np.flatnonzero(np.isin(self.rows["key"][len(self._keys) : self.used], keys))
+        found = self.rows.take(np.concatenate([new, *(self._by_key[start:stop] for start, stop in runs)]))
+        return found.compress(found["key"] != 0)
+
+    def _index(self) -> None:
+        first = len(self._keys)
+        order = self.rows["key"][first : self.used].argsort()
+        keys = self.rows["key"][first + order]
+        places = self._keys.searchsorted(keys)
+        self._keys, self._by_key = np.insert(self._keys, places, keys), np.insert(self._by_key, places, first + order)
