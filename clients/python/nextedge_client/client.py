@@ -1,7 +1,7 @@
 """One method for each thing that an app asks of a server."""
 
+import os
 import time
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self, Unpack, cast
@@ -141,7 +141,7 @@ def stamped(event: Event) -> Event:
     """With an id and a time, so that however often and late it is sent, it counts once and at its own time."""
     event = event.copy()
     if event.get("id") is None:
-        event["id"] = uuid.uuid4().hex
+        event["id"] = os.urandom(16).hex()
     if event.get("timestamp") is None:
         event["timestamp"] = time.time()
     return event
