@@ -19,6 +19,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 import polars as pl
+from redises import RedisServer
 
 from nextedge_client import Client
 
@@ -37,7 +38,8 @@ class Caller:
         self._connection = http.client.HTTPConnection("127.0.0.1", server.port)
 
     def __call__(self, method: str, path: str, body: object = None, **query: object) -> bytes:
-        self._connection.request(method, f"{path}?{urlencode(query)}", body and json.dumps(body).encode())
+        content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        self._connection.request(method, f"{path}?{urlencode(query)}", content)
         reply = self._connection.getresponse()
         content = reply.read()
         if reply.status >= 300:
@@ -109,6 +111,7 @@ def _milliseconds(work: Callable[[], object]) -> float:
 
 def _routes(store: object) -> dict[str, float]:
     with Server(store, run_jobs="false") as server:
+        _milliseconds(partial(server.get, "/v1/trending"))  # so that the first row is not charged for a cold start
         server.post("/v1/items", [{"item": f"rare-{number}", "categories": ["rare"]} for number in range(5)])
         return {name: _milliseconds(work) for name, work in _calls(server).items()}
 
@@ -149,17 +152,22 @@ def _extremes(folder: Path) -> Iterator[tuple[str, str]]:
     }
     for shape, (users, items) in shapes.items():
         frame = pl.DataFrame({"user": users, "item": items, "timestamp": 1.7e9 + np.arange(len(users))})
-        extra = {"features": [0.5] * 172} if "features" in shape else {}
+        extra = {"features": random.normal(size=172).round(6).tolist()} if "features" in shape else {}
         if extra:
             frame = frame.with_columns(features=random.random((len(users), 172), np.float32))
         frame.write_parquet(folder / "shape.parquet")
         importing = timed(partial(run, "import", folder / "shape.parquet", store=folder / "shape"))
+        listed = frame.select(pl.col("item").unique()).with_columns(category=pl.col("item") // 5, price=pl.col("item"))
+        listed.write_parquet(folder / "items.parquet")
+        run("import", folder / "items.parquet", "--items", store=folder / "shape")
         with Server(folder / "shape") as server:
             call, batch = Caller(server), [{"user": 0, "item": int(item), **extra} for item in items[:1_000]]
             predict = _milliseconds(partial(call, "GET", "/v1/predict", user=0, exclude_seen=True))
-            ingest = _milliseconds(partial(call, "POST", "/v1/events", batch))
+            categories = count()  # a new one each time, so that no answer is cached
+            narrow = _milliseconds(lambda: call("GET", "/v1/predict", user=0, category=next(categories)))  # noqa: B023
+            ingest = _milliseconds(partial(call, "POST", "/v1/events", json.dumps(batch).encode()))
         shutil.rmtree(folder / "shape")
-        yield shape, f"{len(users) / importing:,.0f} | {predict:.2f} | {ingest:.1f}"
+        yield shape, f"{len(users) / importing:,.0f} | {predict:.2f} | {narrow:.2f} | {ingest:.1f}"
 
 
 def _start_seconds(folder: Path) -> tuple[float, float]:
@@ -171,8 +179,6 @@ def _start_seconds(folder: Path) -> tuple[float, float]:
 
 
 def main(data: Path) -> None:
-    from redises import RedisServer
-
     with TemporaryDirectory() as scratch:
         folder, names = Path(scratch), ("ml-100k", "completejourney")
         _table("Command, seconds", {name: _commands(data, name, folder) for name in names})
@@ -181,7 +187,8 @@ def main(data: Path) -> None:
             run("restore", folder / "completejourney.backup", store=redis.url)
             columns["completejourney on Redis"] = _routes(redis.url)
         _table("Call, median ms", columns, beside="predict")
-        print("\n| Store | Import, events/s | Predict, ms | Post 1,000 events, ms |\n|---|--:|--:|--:|")
+        print("\n| Store | Import, events/s | Predict, ms | With a new filter, ms | Post 1,000 events, ms |")
+        print("|---|--:|--:|--:|--:|")
         for shape, figures in _extremes(folder):
             print(f"| {shape} | {figures} |", flush=True)
         print(

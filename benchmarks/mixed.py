@@ -1,4 +1,4 @@
-"""Ingest, predictions, retraining and compaction together, then an overload: `python -m benchmarks.mixed [MINUTES]`.
+"""Ingest, predictions, retraining and compaction together: `python -m benchmarks.mixed [MINUTES]`.
 
 Half of the events come from visitors who never return, and retention is three minutes, so memory must level off.
 """
@@ -19,16 +19,11 @@ import uvloop
 
 from nextedge.service.demo.shop import CUSTOMERS, touches
 
-from .load import Server, gigabytes, wrk
+from .load import Server, gigabytes
+from .timetable import Connections, Sample, steadily
 
 PREDICTIONS, BATCHES, BATCH = 500, 20, 100  # the first two a second
 RETENTION_SECONDS = 180
-
-
-class Sample(NamedTuple):
-    due: float
-    seconds: float
-    status: int
 
 
 class Moment(NamedTuple):
@@ -38,43 +33,10 @@ class Moment(NamedTuple):
     model: str | None
 
 
-class Connections:
-    """Opens as many as it takes to keep to the timetable."""
-
-    def __init__(self, port: int) -> None:
-        self._port, self._idle = port, []
-
-    async def call(self, request: bytes, body: bytes = b"") -> tuple[int, bytes]:
-        pair = self._idle.pop(0) if self._idle else await asyncio.open_connection("127.0.0.1", self._port)
-        pair[1].write(b"%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s" % (request, len(body), body))
-        head = await pair[0].readuntil(b"\r\n\r\n")
-        reply = await pair[0].readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-        self._idle.append(pair)
-        return int(head[9:12]), reply
-
-
-async def _steadily(port: int, rate: int, seconds: float, requests: Iterator[tuple[bytes, bytes]]) -> list[Sample]:
-    """Time counts from when a request was due, so that a stall is charged to every request that it holds up."""
-    connections, samples, started = Connections(port), [], time.perf_counter()
-
-    async def one(due: float, request: tuple[bytes, bytes]) -> None:
-        status, _ = await connections.call(*request)
-        samples.append(Sample(due, time.perf_counter() - due, status))
-
-    async with asyncio.TaskGroup() as group:
-        for number, request in enumerate(islice(requests, int(rate * seconds))):
-            await asyncio.sleep((due := started + number / rate) - time.perf_counter())
-            group.create_task(one(min(due, time.perf_counter()), request))
-    return samples
-
-
 async def _watch(server: Server, seconds: float) -> list[Moment]:
     connections, moments, end = Connections(server.port), [], time.perf_counter() + seconds
     while time.perf_counter() < end:
         status = json.loads((await connections.call(b"GET /v1/status"))[1])
-        if "code" in status:
-            print(f"/v1/status failed: {status}", flush=True)
-            continue
         children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text()
         phase = "training" if status["training"]["state"] == "running" else "starting a job, or compacting"
         phase = "rebuilding, snapshot and swap" if status["rebuilding"] else phase if children else "quiet"
@@ -94,10 +56,8 @@ def _batches() -> Iterator[tuple[bytes, bytes]]:
 
 async def _mix(server: Server, seconds: float) -> tuple[list[Sample], list[Sample], list[Moment]]:
     asking = ((b"GET /v1/predict?user=customer-%d" % (1 + number % CUSTOMERS), b"") for number in count())
-    reads, writes = (
-        _steadily(server.port, PREDICTIONS, seconds, asking),
-        _steadily(server.port, BATCHES, seconds, _batches()),
-    )
+    reads = steadily(server.port, PREDICTIONS, seconds, asking)
+    writes = steadily(server.port, BATCHES, seconds, _batches())
     return await asyncio.gather(reads, writes, _watch(server, seconds))
 
 
@@ -120,21 +80,7 @@ def _report(reads: list[Sample], writes: list[Sample], moments: list[Moment]) ->
     print(f"The server's peak memory in each sixth of the run, GB: {', '.join(peaks)}.")
 
 
-def _overload(server: Server) -> None:
-    """More callers than the server will keep waiting, each sending as fast as it is answered."""
-    asking = [f"/v1/predict?user=customer-{number}" for number in range(1, CUSTOMERS)]
-    sending = [f"/v1/events\t{json.dumps([{'user': 'a', 'item': 'b'}] * 1_000)}"]
-    for name, requests, connections in (
-        ("predict, 32 callers", asking, 32),
-        ("predict, 1,024 callers", asking, 1_024),
-        ("ingest, 400 callers of 1,000 events", sending, 400),
-        ("predict, 32 callers, afterwards", asking, 32),
-    ):
-        print(f"{name}: {wrk(server.url, requests, connections, 4)}")
-
-
 if __name__ == "__main__":
     settings = {"auto_train": "true", "retention_days": RETENTION_SECONDS / 86_400}
     with TemporaryDirectory() as folder, Server(folder, **settings) as running:
         _report(*uvloop.run(_mix(running, 60 * float(sys.argv[1] if len(sys.argv) > 1 else 30))))
-        _overload(running)

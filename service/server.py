@@ -1,10 +1,13 @@
 """Running the API on a socket."""
 
+import asyncio
 import gc
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from typing import Any
 
 import uvicorn
 
@@ -18,13 +21,37 @@ from .api.app import create_app
 from .logs import log, start_logging
 from .settings import Settings
 
+_BACKLOG = 4_096  # connections
+
+
+class _Server(uvicorn.Server):
+    """uvloop accepts one connection in each turn, and under load turns are long.
+
+    New callers would wait unseen in the kernel, and be reset once it is full, where they should get an answer or a 503.
+    """
+
+    def __init__(self, config: uvicorn.Config, listener: socket.socket) -> None:
+        super().__init__(config)
+        self._listener = listener
+
+    async def on_tick(self, counter: int) -> bool:
+        waiting: list[socket.socket] = []
+        with suppress(OSError):  # there are no more, or no file descriptors for them
+            while len(waiting) < _BACKLOG:
+                waiting.append(self._listener.accept()[0])
+        http: Any = self.config.http_protocol_class
+        protocol = partial(http, self.config, self.server_state, self.lifespan.state)
+        connect = asyncio.get_running_loop().connect_accepted_socket
+        await asyncio.gather(*(connect(protocol, each) for each in waiting), return_exceptions=True)
+        return await super().on_tick(counter)
+
 
 @contextmanager
 def listening(settings: Settings) -> Iterator[socket.socket]:
     if Access(settings).keyless and not is_loopback(settings.host):
         raise InputError(f"host: set NEXTEDGE_API_KEY before serving on {settings.host}, which others can reach")
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    with socket.create_server((settings.host, settings.port), family=family, backlog=4_096) as listener:
+    with socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG) as listener:
         yield listener
 
 
@@ -50,7 +77,7 @@ def serve(settings: Settings, listener: socket.socket) -> None:
             server_header=False,
             proxy_headers=False,
             ws="none",
-            backlog=4_096,
+            backlog=_BACKLOG,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=20,
         )
@@ -58,7 +85,7 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         gc.freeze()
         gc.set_threshold(20_000)  # a batch of events is thousands of short-lived objects, none in a cycle
         log.info("listening on %s", url_of(listener))
-        uvicorn.Server(config).run([listener])
+        _Server(config, listener).run([listener])
 
 
 def _declare(store: Store, settings: Settings) -> None:

@@ -3,6 +3,7 @@ import json
 import signal
 import socket
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 
 import httpx
 from harness import eventually
@@ -82,3 +83,19 @@ def test_shutting_down_finishes_requests_in_progress_and_leaves_a_snapshot(serve
     assert {json.loads(line)["level"] for line in server.log.splitlines()} == {"info"}
     server.start()
     assert server.predict(user="u") == ["i"]
+
+
+def test_a_crowd_of_new_callers_is_answered_or_shed_and_the_server_recovers(server):
+    address, ask = ("127.0.0.1", server.port), b"GET /v1/predict?user=a HTTP/1.1\r\nHost: localhost\r\n%s\r\n"
+    with ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)  # so that they all arrive at once
+        try:
+            callers = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(800)]
+            for caller in callers:
+                caller.sendall(9 * (ask % b"") + ask % b"Connection: close\r\n")
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        replies = b"".join(stack.enter_context(caller.makefile("rb")).read() for caller in callers)
+    served, shed = replies.count(b"HTTP/1.1 200"), replies.count(b"HTTP/1.1 503")
+    assert served + shed == 8_000 and served > shed == replies.count(b"retry-after: 1") > 0
+    assert server.get("/v1/predict", user="a")["items"] == []
