@@ -18,6 +18,7 @@ class Adjacency:
     spans: Rows = field(default_factory=lambda: np.zeros(0, _SPAN))
     arena: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
     used: int = 0
+    latest: float = 0.0  # no edge is later
 
     def reserve(self, nodes: int) -> None:
         self.spans = grown(self.spans, nodes)
@@ -42,13 +43,13 @@ class Adjacency:
         self.arena = grown(self.arena, self.used + self.used // 2)
 
     def _add(self, nodes: Ints, times: Doubles, start: int, stop: int) -> None:
-        reached, late = start, False
+        reached = start
         while True:
-            reached, self.used, any_late = _append(self.spans, self.arena, self.used, nodes, times, reached, stop)
-            late |= any_late
+            reached, self.used = _append(self.spans, self.arena, self.used, nodes, reached, stop)
             if reached == stop:
                 break
             self.arena = grown(self.arena, len(self.arena) + 4 * (stop - reached))
+        late, self.latest = _any_late(times[start:stop], self.latest)
         if late:
             _sort_in(self.spans, self.arena, nodes, times, start + np.lexsort((times[start:stop], nodes[start:stop])))
 
@@ -68,26 +69,31 @@ class Adjacency:
 
 
 @kernel
-def _append(
-    spans: Rows, arena: Ints, used: int, nodes: Ints, times: Doubles, start: int, stop: int
-) -> tuple[int, int, bool]:
-    """Returns the first edge for which the arena had no room, how much of it is used, and whether any edge was late."""
-    late = False
+def _append(spans: Rows, arena: Ints, used: int, nodes: Ints, start: int, stop: int) -> tuple[int, int]:
+    """Returns the first edge for which the arena had no room, and how much of the arena is used."""
     for edge in range(start, stop):
         span = spans[nodes[edge]]
         first, length = span["start"], span["length"]
         if length == span["capacity"]:
             capacity = max(4, 2 * length)
             if used + capacity > len(arena):
-                return edge, used, late
+                return edge, used
             for index in range(length):
                 arena[used + index] = arena[first + index]
             span["start"], span["capacity"] = used, capacity
             first, used = used, used + capacity
-        late |= length > 0 and times[arena[first + length - 1]] > times[edge]
         arena[first + length] = edge
         span["length"] = length + 1
-    return stop, used, late
+    return stop, used
+
+
+@kernel
+def _any_late(times: Doubles, latest: float) -> tuple[bool, float]:
+    """Whether any time is before `latest` or one ahead of it, and the latest of them all."""
+    late = False
+    for time in times:
+        late, latest = late | (time < latest), max(time, latest)
+    return late, latest
 
 
 @kernel

@@ -20,7 +20,7 @@ from ...storage.store import Position
 def compile_kernels() -> None:
     """Runs a tiny stream through every path that serves."""
     state = State(version=Version(statics=no_statics()._replace(item_digests=np.zeros(1, np.int64))))
-    state.apply(Position(), Events(["a", "b", "a"], ["x", "y", "y"], np.arange(3.0), keys=np.arange(3)))
+    state.apply(Position(), Events(["a", "b", "a"], ["x", "y", "y"], np.array([1.0, 2.0, 0.0]), keys=np.arange(3)))
     state.apply(Position(), Merge("b", "a", 3.0))
     ranker, first = Ranker(state), np.zeros(1, np.int32)
     ranker.rank(Query(0, history=state.graph.edges.take(slice(1)), excluded=first), 2)
