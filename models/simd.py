@@ -164,14 +164,3 @@ def exp(lanes: Lanes) -> Lanes:
     for _ in range(7):
         power = power * power
     return power
-
-
-@inlined
-def product(vectors: Floats, row: int, matrix: Floats, first: int, column: int) -> Lanes:
-    """`vectors[row] @ matrix[first : first + n, column : column + 64]`, for rows of even length n."""
-    even = odd = splat(0.0)  # two chains hide the latency of fused multiply-adds
-    for half in range(vectors.shape[1] // 2):
-        k = 2 * half
-        even = even + splat(vectors[row, k]) * load(matrix, first + k, column)
-        odd = odd + splat(vectors[row, k + 1]) * load(matrix, first + k + 1, column)
-    return even + odd

@@ -1,6 +1,5 @@
 """Array types, and arrays that grow by rows."""
 
-import ctypes
 import math
 from typing import Any, TypeVar
 
@@ -46,9 +45,3 @@ def grown(array: _Array, rows: int) -> _Array:
     longer: Any = zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer  # type: ignore[no-any-return]
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what a thread has freed for that thread alone, so that each rebuild would leave a process larger."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from . import records
-from .arrays import Mask, return_freed_memory
+from .arrays import Mask
 from .backlog import Backlog
 from .duplicates import Window
 from .graph import Graph, Label
 from .ids import digests
+from .memory import return_freed_memory
 from .records import Events, Record
 from .store import Entry, Position
 

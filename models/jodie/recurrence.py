@@ -11,7 +11,7 @@ from ...storage.kernels import kernel
 from ..dense import add_outer, multiply
 from ..simd import WIDTH
 from . import cells
-from .cells import CONTEXT, STATIC, Inputs
+from .cells import CONTEXT, ITEM, STATIC, USER, Inputs
 from .schedule import in_fours
 from .unrolling import Steps, add_rows, roll_back, unroll
 
@@ -81,7 +81,8 @@ class Recurrence(torch.autograd.Function):
         stream.places[steps.events + 1] = 0
 
         at_cells, pushed = zeros(weights.shape, np.float32), zeros((len(steps.events), WIDTH), np.float32)
-        for first, matrix, read in zip(range(0, 4 * WIDTH, WIDTH), stream.inputs(statics), steps, strict=False):
+        reads = steps.user_rows, steps.item_rows, steps.statics, steps.events
+        for first, matrix, read in zip((USER, ITEM, STATIC, CONTEXT), stream.inputs(statics), reads, strict=True):
             add_outer(at_cells[first : first + matrix.shape[1]], matrix, read, grads[1:])
         multiply(grads[1:], aligned(weights.detach().numpy()[STATIC:CONTEXT].T), pushed)
         at_statics = torch.zeros_like(statics)

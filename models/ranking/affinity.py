@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from ...storage.arrays import Floats, Ints
 from ...storage.kernels import inlined, shared
+from ..dense import add_products, no_sums
 from ..jodie.cells import Weights
 from ..jodie.dynamics import Vectors, project
-from ..simd import WIDTH, load, prefetch_row, product, splat, store, total
+from ..simd import WIDTH, load, prefetch_row, splat, store, total
 from ..state import State
 from .columns import Column
 from .desk import Desk, place_of
@@ -62,7 +63,8 @@ def aim(desk: Desk, embeddings: Embeddings, states: Floats, state: int) -> None:
     summary["stay"] = weights.stay[4, 0]
     for row in range(4):
         summary["stay"] += total(load(probes, row, 0) * load(weights.stay, row, 0))
-        predicted = predicted + product(probes, row, weights.predictor, row * WIDTH, 0)
+        sums = add_products(no_sums(), probes, (row, row, row, row), weights.predictor, row * WIDTH, 0)
+        predicted = predicted + sums[0]
     store(probes, PREDICTED, 0, predicted)
     store(probes, GAINED, 0, predicted * load(weights.gain, 0, 0))
 

@@ -13,7 +13,7 @@ from .columns import COLUMNS
 from .network import WORK_ROWS
 
 CANDIDATES = 256
-TOUCHED = 1 << 15
+TOUCHED = 1 << 15  # items in one query: its history, links, exclusions and candidates. Kernels do not check it
 BUCKETS = 512
 
 _LINKED = ["next", "next_but_one", "previous"] + [

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...storage.arrays import Floats, Ints, return_freed_memory, zeros
+from ...storage.arrays import Floats, Ints, zeros
 from ...storage.graph import NEGATIVE, Edges, Graph
 from ...storage.ids import digests
+from ...storage.memory import return_freed_memory
 from ..ctdne.embedding import Embedding, Options, embed
 from ..jodie.cells import TYPES, initial_weights
 from ..jodie.training import Trainer

@@ -19,7 +19,7 @@ async def _rolls(request: Request) -> Rolls:
 
 
 Live = Annotated[Engine, Depends(_engine)]
-Stored = Annotated[Rolls, Depends(_rolls)]
+LiveRolls = Annotated[Rolls, Depends(_rolls)]
 
 
 def query_of_only(*names: str) -> list[Any]:

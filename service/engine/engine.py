@@ -12,9 +12,9 @@ from pathlib import Path
 from ...models.ranking.ranker import Ranker
 from ...models.state import State
 from ...storage import records
-from ...storage.arrays import return_freed_memory
 from ...storage.errors import FormatError, UnavailableError
 from ...storage.ledger import Change
+from ...storage.memory import return_freed_memory
 from ...storage.records import Record
 from ...storage.store import DivergedError, Position, Store
 from ..logs import log
@@ -94,7 +94,7 @@ class Engine:
         self._moved.clear()
 
     async def _commit(self) -> None:
-        await self.writes.any.wait()
+        await self.writes.waiting.wait()
         async with self._turn:
             group = self.writes.take()
             try:

@@ -56,7 +56,7 @@ class Group(NamedTuple):
 
 class Writes:
     def __init__(self) -> None:
-        self.rows, self.any = 0, asyncio.Event()
+        self.rows, self.waiting = 0, asyncio.Event()
         self._queue: deque[_Write] = deque()
 
     def check_room(self) -> None:
@@ -69,7 +69,7 @@ class Writes:
         rows = len(record.items) if isinstance(record, Events | Items) else 1
         self._queue.append(write := _Write(record, rows, asyncio.get_running_loop().create_future()))
         self.rows += rows
-        self.any.set()
+        self.waiting.set()
         return write.done
 
     def take(self) -> Group:
@@ -81,5 +81,5 @@ class Writes:
             rows += writes[-1].rows
         self.rows -= rows
         if not queue:
-            self.any.clear()
+            self.waiting.clear()
         return Group(writes)

@@ -62,7 +62,7 @@ class Place(FoundItem):
     y: float
 
 
-class Step(TypedDict):
+class Waypoint(TypedDict):
     item: str
     timestamp: float
     x: float
@@ -71,7 +71,7 @@ class Step(TypedDict):
 
 class Map(TypedDict):
     items: list[Place]
-    trajectory: list[Step]
+    trajectory: list[Waypoint]
     model: str | None
 
 
@@ -94,14 +94,14 @@ async def item_map(engine: Live, request: Request, asked: Annotated[MapQuery, Qu
     return Json({"items": places, "trajectory": trajectory, "model": state.model})
 
 
-def _trajectory(atlas: Atlas, ranker: Ranker, user: int, steps: int) -> list[Step]:
+def _trajectory(atlas: Atlas, ranker: Ranker, user: int, steps: int) -> list[Waypoint]:
     graph, history, trajectory = ranker.state.graph, ranker.state.signals.by_user.of(user), []
     for place in range(max(0, len(history) - steps), len(history)):
         item, time = graph.edges.item[history[place]], float(graph.edges.time[history[place]])
         point = place_user(atlas, ranker, history[: place + 1])
         if point is not None and graph.catalogue.shown(item):
             x, y = point.tolist()
-            trajectory.append(Step(item=graph.items.names[item], timestamp=time, x=round(x, 4), y=round(y, 4)))
+            trajectory.append(Waypoint(item=graph.items.names[item], timestamp=time, x=round(x, 4), y=round(y, 4)))
     return trajectory
 
 

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from ....storage.classes import Kind
 from ....storage.errors import NotFoundError
 from ...engine.classes import Roll
-from ..context import Live, Stored
+from ..context import Live, LiveRolls
 from ..fields import Count, Name, Offset, Strict
 from ..nodes import Node
 from ..replies import Json
@@ -57,7 +57,7 @@ class MembersQuery(LabelsQuery):
 
 
 @router.get("/v1/classes", response_model=Member)
-async def class_of(engine: Live, rolls: Stored, asked: Annotated[Node, Query()]) -> Json:
+async def class_of(engine: Live, rolls: LiveRolls, asked: Annotated[Node, Query()]) -> Json:
     """The class of one item or user."""
     await engine.reach(asked.min_offset)
     roll = await rolls.current("item" if asked.user is None else "user")
@@ -67,7 +67,7 @@ async def class_of(engine: Live, rolls: Stored, asked: Annotated[Node, Query()])
 
 
 @router.get("/v1/classes/members", response_model=Members)
-async def members_of(engine: Live, rolls: Stored, asked: Annotated[MembersQuery, Query()]) -> Json:
+async def members_of(engine: Live, rolls: LiveRolls, asked: Annotated[MembersQuery, Query()]) -> Json:
     """The items or users of one class, surest first."""
     await engine.reach(asked.min_offset)
     roll, graph = await rolls.current(asked.kind), engine.state.graph
@@ -82,7 +82,7 @@ async def members_of(engine: Live, rolls: Stored, asked: Annotated[MembersQuery,
 
 
 @router.get("/v1/classes/labels", response_model=Labels)
-async def labels_of(rolls: Stored, asked: Annotated[LabelsQuery, Query()]) -> Json:
+async def labels_of(rolls: LiveRolls, asked: Annotated[LabelsQuery, Query()]) -> Json:
     """The classes of the latest run, the offset that it read up to, and how it did on held-out labels."""
     facts = msgspec.structs.asdict((await rolls.current(asked.kind)).facts)
     return Json({name: facts[name] for name in Labels.__annotations__})

@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 from streams import ledger_of
 
-from nextedge.models.ranking.columns import COLUMNS
+from nextedge.models.ranking import evidence
+from nextedge.models.ranking.columns import COLUMNS, Source
+from nextedge.models.ranking.desk import CANDIDATES, TOUCHED
 from nextedge.models.ranking.network import HIDDEN, WORK_ROWS, Network, score
 from nextedge.models.ranking.ranker import Query, Ranker
+from nextedge.models.signals import links
 from nextedge.models.signals.pairs import EVERY_TYPE
 from nextedge.models.state import State
+from nextedge.storage import limits
 from nextedge.storage.graph import Edges
 
 
@@ -60,3 +64,9 @@ def test_a_given_history_ranks_as_the_stored_one_does(ranker):
     state = ranker.state
     history = Edges._make(column[state.signals.by_user.of(9)] for column in state.graph.edges)
     np.testing.assert_array_equal(ranker.rank(Query(history=history), 20), ranker.rank(Query(9), 20))
+
+
+def test_the_desk_has_room_for_the_largest_query_that_the_limits_allow():
+    read = limits.HISTORY + evidence.SOURCES * links.ROW
+    excluded = limits.RESULTS + 2 * limits.HISTORY + 2 * limits.RESULTS  # by name, as seen, and in earlier rounds
+    assert read + excluded + len(Source) * CANDIDATES < TOUCHED <= 2**16
