@@ -7,13 +7,15 @@ import torch
 
 from ...storage.arrays import Bytes, Floats, Ints, aligned, zeros
 from ...storage.graph import NEGATIVE, Edges
-from ...storage.kernels import kernel
+from ...storage.kernels import inlined, kernel
 from ..dense import add_outer, multiply
 from ..simd import WIDTH
 from . import cells
 from .cells import CONTEXT, ITEM, STATIC, USER, Inputs
 from .schedule import in_fours
 from .unrolling import Steps, add_rows, roll_back, unroll
+
+UNROLLED = 6  # of a user's events before each one that is predicted, at most
 
 
 class Stream:
@@ -43,6 +45,12 @@ class Stream:
         rows = np.zeros(items.shape, np.int32)
         _rows_before(self._by_item, self._starts, items, events, rows, np.empty(items.shape[1], np.int32))
         return rows
+
+    def leading_to(self, events: Ints) -> Ints:
+        """The events to unroll, in order: the last ones of each event's user, and of that user's last item."""
+        rows = np.empty((1 + UNROLLED) * len(events), np.int32)
+        count = _lead_up(self.user_rows, self.last_rows[events], self.user_rows[events], self.places, rows)
+        return np.sort(rows[:count]) - 1
 
     def inputs(self, statics: torch.Tensor) -> Inputs:
         return Inputs(self.users, self.items, statics.detach().numpy(), self.contexts)
@@ -109,6 +117,31 @@ def _describe(scaling: Floats, type_slots: Bytes, edges: Edges, user_rows: Ints,
         user_time = edges.time[user_rows[edge] - 1] if user_rows[edge] else 0.0
         item_time = edges.time[item_rows[edge] - 1] if item_rows[edge] else 0.0
         cells.describe(scaling, type_slots, edges, edge, (user_time, item_time), out, edge)
+
+
+@inlined
+def _list_new(rows: Ints, listed: Ints, out: Ints, count: int) -> int:
+    for row in rows:
+        out[count] = row
+        count += (row > 0) & (listed[row] == 0)
+        listed[row] = 1
+    return count
+
+
+@kernel
+def _lead_up(user_rows: Ints, lasts: Ints, rows: Ints, listed: Ints, out: Ints) -> int:
+    """Lists in `out` the distinct state rows of `lasts`, `rows` and those before `rows`. `listed` is left all zeros."""
+    count = _list_new(lasts, listed, out, 0)
+    for _ in range(UNROLLED):
+        count = _list_new(rows, listed, out, count)
+        if count > 1.5 * len(rows):  # where many users interleave, each level costs a whole batch
+            break
+        for index, row in enumerate(rows):
+            rows[index] = user_rows[row - 1] if row else 0
+    listed[0] = 0
+    for row in out[:count]:
+        listed[row] = 0
+    return count
 
 
 @kernel

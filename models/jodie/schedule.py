@@ -10,7 +10,7 @@ from ...storage.kernels import inlined, kernel
 from ..dense import Four
 
 _SLOTS = 4_096  # nodes that share one are taken for the same node, which costs only speed
-_REACH = 256  # groups that an event may move ahead by
+_REACH = 1_024  # groups that an event may move ahead by
 
 
 def in_fours(users: Ints, items: Ints) -> Ints:

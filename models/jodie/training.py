@@ -24,7 +24,6 @@ from .softmax import LANE, NEGATIVES, Choices, Softmax
 from .unrolling import Steps
 
 LANES = 32
-UNROLLED = 6  # of the user's events before each lane, at most
 _REPEAT_WORTH = 0.3  # counting already predicts repeats well, so first-time pairs weigh more
 _DROPOUT = 0.2
 # CTDNE has seen these very events, and a new user has no static vector: both argue for leaning on it little.
@@ -108,7 +107,7 @@ class Trainer:
         keys = stream.edges.item[np.hstack([lanes, drawn])]
         key_rows, events = stream.rows_before(keys, lanes[:, 0].copy()), lanes.ravel()
 
-        unrolled = self._leading_to(events)
+        unrolled = stream.leading_to(events)
         lasts = np.where(stream.last_items[events] < 0, no_item, stream.last_items[events])
         touched = np.concatenate([keys.ravel(), lasts, stream.edges.item[unrolled]])
         numbers = np.empty(no_item + 1, np.int32)
@@ -121,17 +120,6 @@ class Trainer:
         worth /= max(1.0, worth.sum())
         choices = Choices(at_keys.reshape(keys.shape), stream.items, key_rows, at_lasts, worth)
         return Batch(events, items, stream.steps(unrolled, at_steps), choices)
-
-    def _leading_to(self, events: Ints) -> Ints:
-        """The events to unroll, in order: the last ones of each event's user, and of that user's last item."""
-        stream, rows = self.stream, self.stream.user_rows[events]
-        unrolled = stream.last_rows[events]
-        for _ in range(UNROLLED):
-            ordered = np.sort(np.concatenate([unrolled, rows]))
-            unrolled, rows = ordered[np.diff(ordered, prepend=0) > 0], stream.user_rows[rows[rows > 0] - 1]
-            if len(unrolled) > 1.5 * len(events):  # where many users interleave, each level costs a whole batch
-                break
-        return unrolled - 1
 
     def _loss(self, batch: Batch, statics: torch.Tensor, users: Floats) -> torch.Tensor:
         stream, events, (cells, drift, predictor, gain, stay) = self.stream, batch.events, self._dense

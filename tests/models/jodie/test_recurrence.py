@@ -4,7 +4,7 @@ import torch
 from streams import ledger_of
 
 from nextedge.models.jodie.cells import initial_weights
-from nextedge.models.jodie.recurrence import Recurrence, Stream
+from nextedge.models.jodie.recurrence import UNROLLED, Recurrence, Stream
 from nextedge.models.jodie.training import Trainer
 from nextedge.models.ranking.affinity import PREDICTED
 from nextedge.models.ranking.ranker import Query, Ranker
@@ -65,6 +65,15 @@ def test_the_kernel_and_its_gradients_match_plain_torch(world, unrolled):
     seeds = torch.randn(2, EVENTS, 64).unbind()
     gradients = [torch.autograd.grad(states, (cells, statics), seeds) for states in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=2e-3, rtol=2e-3)
+
+
+def test_a_batch_unrolls_its_users_last_events_and_those_of_their_last_items(world):
+    stream, event = world[2], EVENTS - 1
+    users, items = stream.edges.user[:event], stream.edges.item[:event]
+    own = np.flatnonzero(users == stream.edges.user[event])
+    expected = {*own[-UNROLLED:], np.flatnonzero(items == items[own[-1]])[-1]}
+    assert stream.leading_to(np.full(10, event, np.int32)).tolist() == sorted(expected)
+    assert not stream.places.any()
 
 
 def served(ledger, weights):
