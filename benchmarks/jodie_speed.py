@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from nextedge.storage.graph import Graph
 from nextedge.storage.ids import digests
 
 from .interactions import read_set
-from .rows import Row, print_table
+from .rows import Row, medians, print_table
 
 EVENTS = 150_000
 
@@ -31,7 +32,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _training_row(name: str, graph: Graph) -> Row:
-    rates, weights = [], []
+    fits, weights = [], []
     for plain in (False, True):
         trainer = Trainer(
             graph.edges.take(slice(graph.size)), graph.type_roles, np.ones(1, np.uint8), initial_weights(), 0
@@ -42,9 +43,10 @@ def _training_row(name: str, graph: Graph) -> Row:
         vectors = stand_ins(digests([*graph.items.names, ""])), np.zeros((len(graph.users), 64), np.float32)
         trainer.fit(*vectors, 3_000, 1.0)
         weights.append(trainer.weights().cells)
-        rates.append(EVENTS / _seconds(lambda trainer=trainer, vectors=vectors: trainer.fit(*vectors, EVENTS, 1.0)))
+        fits.append(partial(trainer.fit, *vectors, EVENTS, 1.0))
     if np.abs(weights[0] - weights[1]).mean() > 1e-5:
         raise RuntimeError("the two do not train the same model")
+    rates = [EVENTS / seconds for seconds in medians(*(partial(_seconds, fit) for fit in fits))]
     figure, baseline = f"{rates[0]:,.0f} events/s", f"t-batches in torch: {rates[1]:,.0f}"
     return Row(f"JODIE training, {name}", figure, baseline, rates[0] / rates[1], "≥ 5×")
 

@@ -1,8 +1,10 @@
 """What a benchmark reports."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from statistics import median
 from typing import NamedTuple
 
+ROUNDS = 5
 HEADER = "| Work | Figure | Baseline | Ratio | Goal |\n|---|---|---|--:|---|"
 
 
@@ -14,6 +16,11 @@ class Row(NamedTuple):
     """What it is compared with, and that thing's figure in the same run."""
     ratio: float | None
     goal: str
+
+
+def medians(*measures: Callable[[], float]) -> list[float]:
+    """Taken in turns, so that a change in the machine's speed touches all alike."""
+    return list(map(median, zip(*([measure() for measure in measures] for _ in range(ROUNDS)), strict=True)))
 
 
 def line(row: Row) -> str:

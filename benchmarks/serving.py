@@ -23,10 +23,10 @@ from nextedge.storage.locations import open_store
 
 from .interactions import data_file
 from .load import Server, empty_server, posts, predictions, run, timed, wrk
-from .rows import Row, print_table
+from .rows import ROUNDS, Row, medians, print_table
 
 SETS = {"wikipedia": "≥ 0.4×", "ml-100k": "≥ 0.4×", "completejourney": "≥ 0.3×"}
-ROUNDS, SECONDS = 3, 2
+SECONDS = 2
 
 
 def sqlite_rate(events: pl.DataFrame, folder: Path) -> float:
@@ -38,11 +38,6 @@ def sqlite_rate(events: pl.DataFrame, folder: Path) -> float:
             database.executemany("INSERT INTO e VALUES (?, ?, ?)", rows[start : start + 1_000])
             database.commit()
         return len(rows) / (time.perf_counter() - started)
-
-
-def _medians(*measures) -> list[float]:
-    """Taken in turns, so that a change in the machine's speed touches all alike."""
-    return list(map(median, zip(*([measure() for measure in measures] for _ in range(ROUNDS)), strict=True)))
 
 
 def _rate(url: str, requests: list[str], connections: int) -> float:
@@ -61,7 +56,7 @@ def _p99_row(name: str, server: Server, events: pl.DataFrame, capacity: float, b
             beside.submit(wrk, server.url, sending, 4, SECONDS + 1, 4 * batch / 10 - 2 - batch / 250)
             return wrk(server.url, asking, 16, SECONDS + 1, pause).p99
 
-    alone, busy = _medians(lambda: wrk(server.url, asking, 16, SECONDS + 1, pause).p99, with_ingest)
+    alone, busy = medians(lambda: wrk(server.url, asking, 16, SECONDS + 1, pause).p99, with_ingest)
     work = f"Predict p99 at half load, with 10,000 events/s in batches of {batch:,}, {name}"
     return Row(work, f"{busy:.1f} ms", f"no ingest: {alone:.1f} ms", busy / alone, "≤ 3×")
 
@@ -89,17 +84,17 @@ def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
             posts(events.tail(50_000), 1),
             posts(events.tail(400_000), 1_000),
         )
-        bare, predict = _medians(lambda: _rate(empty, ["/"], 32), lambda: _rate(server.url, asking, 32))
+        bare, predict = medians(lambda: _rate(empty, ["/"], 32), lambda: _rate(server.url, asking, 32))
         items, baseline = server.get("/v1/status")["items"], f"empty FastAPI route: {bare:,.0f}"
         yield Row(
             f"Predict top 10, {name} ({items:,} items)", f"{predict:,.0f}/s", baseline, predict / bare, SETS[name]
         )
         if name == "wikipedia":
             yield from (_p99_row(name, server, events, predict, batch) for batch in (100, 1_000))
-        bare, single = _medians(lambda: _rate(empty, ["/"], 32), lambda: _rate(server.url, singles, 32))
+        bare, single = medians(lambda: _rate(empty, ["/"], 32), lambda: _rate(server.url, singles, 32))
         baseline = f"empty FastAPI route: {bare:,.0f}"
         yield Row(f"Ingest, one event a request, {name}", f"{single:,.0f}/s", baseline, single / bare, "≥ 0.5×")
-        bare, http = _medians(lambda: sqlite_rate(events, folder), lambda: 1_000 * _rate(server.url, batches, 4))
+        bare, http = medians(lambda: sqlite_rate(events, folder), lambda: 1_000 * _rate(server.url, batches, 4))
         baseline = f"SQLite `executemany`: {bare:,.0f}"
         yield Row(f"Ingest, batches of 1,000, {name}", f"{http:,.0f} events/s", baseline, http / bare, "≥ 0.30×")
     shutil.rmtree(folder / "served")
