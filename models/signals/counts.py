@@ -74,6 +74,9 @@ class Signals:
         edges, start = graph.edges, self.applied
         if start >= stop:
             return
+        if not start:  # growing the links step by step would copy them, the largest array, several times
+            linked = np.count_nonzero(np.bincount(edges.item[: graph.size]))
+            self.counts = self.counts._replace(links=grown(self.counts.links, int(linked + linked // 8)))
         reached = start
         while (reached := _advance(self.counts, edges, graph.type_roles, reached, stop)) < stop:
             self._make_room(1)
