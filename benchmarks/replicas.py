@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -19,31 +18,18 @@ from harness import Server, run
 from redises import RedisServer
 from streams import shop_events, write_csv
 
-from .rows import Row, print_table
+from .rows import Row, medians, print_table
+from .timetable import Connections
 
-ROUNDS, ROUND_SECONDS = 5, 1.0
+ROUND_SECONDS = 1.0
 LAG_RATE, LAG_BATCH, LAG_SECONDS = 10_000, 100, 10
 
 
-class Connection:
-    """Bare HTTP, since a real client would take the cores that the servers need."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self.writer = reader, writer
-
-    @classmethod
-    async def to(cls, server: Server) -> "Connection":
-        return cls(*await asyncio.open_connection("127.0.0.1", server.port))
-
-    async def call(self, request: bytes, body: bytes = b"") -> Any:
-        self.writer.write(
-            b"%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s" % (request, len(body), body)
-        )
-        head = await self._reader.readuntil(b"\r\n\r\n")
-        reply = await self._reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-        if not head.startswith(b"HTTP/1.1 200"):
-            raise RuntimeError(reply)
-        return json.loads(reply)
+async def call(connections: Connections, request: bytes, body: bytes = b"") -> Any:
+    status, reply = await connections.call(request, body)
+    if status != 200:
+        raise RuntimeError(reply)
+    return json.loads(reply)
 
 
 def bodies(batch: int) -> Iterator[bytes]:
@@ -56,10 +42,9 @@ async def ingest(server: Server, stream: Iterator[bytes], connections: int) -> f
     started = time.perf_counter()
 
     async def send() -> int:
-        connection, accepted = await Connection.to(server), 0
+        connection, accepted = Connections(server.port), 0
         while time.perf_counter() - started < ROUND_SECONDS:
-            accepted += (await connection.call(b"POST /v1/events", next(stream)))["accepted"]
-        connection.writer.close()
+            accepted += (await call(connection, b"POST /v1/events", next(stream)))["accepted"]
         return accepted
 
     return sum(await asyncio.gather(*(send() for _ in range(connections)))) / (time.perf_counter() - started)
@@ -71,15 +56,13 @@ async def lags(first: Server, second: Server) -> tuple[np.ndarray, float]:
     Column 0 counts from the write's acknowledgement, and column 1 from when it was sent. Writes keep to a timetable,
     whether or not earlier ones have been answered.
     """
-    idle: list[tuple[Connection, Connection]] = []
+    writer, reader = Connections(first.port), Connections(second.port)
 
     async def write_then_read(body: bytes) -> tuple[float, float]:
-        writer, reader = idle.pop() if idle else (await Connection.to(first), await Connection.to(second))
         sent = time.perf_counter()
-        offset = (await writer.call(b"POST /v1/events", body))["offset"]
+        offset = (await call(writer, b"POST /v1/events", body))["offset"]
         acknowledged = time.perf_counter()
-        await reader.call(b"GET /v1/predict?user=%s&min_offset=%d" % (user, offset))
-        idle.append((writer, reader))
+        await call(reader, b"GET /v1/predict?user=%s&min_offset=%d" % (user, offset))
         return time.perf_counter() - acknowledged, time.perf_counter() - sent
 
     batches = list(islice(bodies(LAG_BATCH), LAG_SECONDS * LAG_RATE // LAG_BATCH))
@@ -88,16 +71,12 @@ async def lags(first: Server, second: Server) -> tuple[np.ndarray, float]:
         await asyncio.sleep(started + number * LAG_BATCH / LAG_RATE - time.perf_counter())
         tasks.append(asyncio.create_task(write_then_read(body)))
     seconds = np.array(await asyncio.gather(*tasks))
-    for pair in idle:
-        for connection in pair:
-            connection.writer.close()
     return 1e3 * seconds, len(batches) * LAG_BATCH / (time.perf_counter() - started)
 
 
 def ingest_row(work: str, embedded: Server, shared: Server, batch: int, connections: int) -> Row:
     stream = bodies(batch)
-    rounds = [[asyncio.run(ingest(each, stream, connections)) for each in (embedded, shared)] for _ in range(ROUNDS)]
-    baseline, figure = map(median, zip(*rounds, strict=True))
+    baseline, figure = medians(*(lambda s=s: asyncio.run(ingest(s, stream, connections)) for s in (embedded, shared)))
     return Row(work, f"{figure:,.0f} events/s", f"embedded, {baseline:,.0f}", figure / baseline, "≥ 0.7×")
 
 
@@ -121,8 +100,7 @@ def bytes_row(redis: RedisServer, server: Server, batch: int, ids: bool = False)
     return Row(work, f"{(used() - before) / count:.0f} bytes an event", "", None, "report")
 
 
-def measure(data: Path) -> list[Row]:
-    """`data` is not read."""
+def measure() -> list[Row]:
     with TemporaryDirectory() as scratch, ExitStack() as stack:
         folder = Path(scratch)
         redis = stack.enter_context(RedisServer(folder / "redis"))
@@ -144,4 +122,4 @@ def measure(data: Path) -> list[Row]:
 
 
 if __name__ == "__main__":
-    print_table(measure(Path()))
+    print_table(measure())
