@@ -53,7 +53,9 @@ def _train(
     verdict = train(ledger, graph.size, live, networks=settings.networks, progress=progress)
     verdict = verdict._replace(reason="; ".join([verdict.reason, *settings.networks.account(verdict.version.extras)]))
     progress("Early warning", 0.0)
-    description, activated_at = _publish(store, ledger, with_forecast(verdict, graph, horizon), started)
+    verdict = with_forecast(verdict, graph, horizon)
+    progress("Early warning", 1.0)
+    description, activated_at = _publish(store, ledger, verdict, started)
     if live and not verdict.passed:
         reason = f"{ledger.version} with its early warning refitted, since {description.version} was {verdict.reason}"
         if renewed := refitted(live, graph, horizon, reason):
