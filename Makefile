@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := $(shell find models service storage -name '*.py')
 
 .PHONY: demo test lint setup lock
 
@@ -18,17 +17,12 @@ lint: setup
 	$(BIN)/mypy clients/python/nextedge_client
 	cd .check && PYTHONPATH=. ../$(BIN)/lint-imports ../pyproject.toml --no-cache
 
-setup: .venv/installed .venv/kernels
+setup: .venv/installed
 
 .venv/installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile -r requirements.lock
 	$(BIN)/pip install --quiet --no-deps -e . -e clients/python
-	touch $@
-
-# numba's cache does not notice an edit to a function that a kernel calls in another file.
-.venv/kernels: $(SOURCES) .venv/installed
-	find models storage -name '*.nb[ic]' -delete
 	touch $@
 
 lock:  ## pin afresh what pyproject.toml allows; torch keeps its pin

@@ -5,6 +5,8 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 
+from .kernel_cache import KernelCache
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Full fastmath would let the compiler assume that no value is NaN, and NaN marks an absent value here.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
@@ -12,7 +14,9 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls. It releases the GIL, is cached on disk, and may not allocate."""
-    return cast(_Function, njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    dispatcher = njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(_Function, dispatcher)
 
 
 def inlined(function: _Function) -> _Function:
