@@ -98,14 +98,15 @@ class Link:
         commands: Any = primary.client.pipeline(transaction=False)  # WAIT covers only its own connection's writes
         commands.execute_command("EVAL", *script)
         if needed:
-            wait = ("WAITAOF", 0) if primary.has_waitaof else ("WAIT",)
+            wait = ("WAITAOF", 0) if primary.waits_for_disk else ("WAIT",)
             commands.execute_command(*wait, needed, round(500 * options.timeout))
         replies = commands.execute(raise_on_error=False)  # its own errors would quote the command
         for reply in replies:
             if isinstance(reply, RedisError):
                 raise reply
-        if needed and (count := replies[1][1] if primary.has_waitaof else replies[1]) < needed:
-            raise RedisError(f"only {count} of {needed} replicas have acknowledged")
+        if needed and (count := replies[1][1] if primary.waits_for_disk else replies[1]) < needed:
+            hint = " (one without `appendonly yes` never does)" if primary.waits_for_disk else ""
+            raise RedisError(f"only {count} of {needed} replicas have acknowledged{hint}")
         return bytes(replies[0])
 
     @contextmanager

@@ -23,7 +23,7 @@ _DURABLE = {
 class Primary(NamedTuple):
     client: Redis
     replicas: list[Host]  # those that are online
-    has_waitaof: bool
+    waits_for_disk: bool  # whether a replica acknowledges a write once it is on its disk, or already in its memory
     risk: str | None  # how it could lose acknowledged data
 
 
@@ -56,8 +56,9 @@ class Topology:
             raise RedisError("it is a replica, not the primary")
         replicas = [info[f"slave{number}"] for number in range(info["connected_slaves"])]
         online = [Host(replica["ip"], replica["port"]) for replica in replicas if replica["state"] == "online"]
-        risk = _risk(client) if self._address.options.durability == "checked" else None
-        return Primary(client, online, version >= _WAITAOF_SINCE, risk)
+        checked = self._address.options.durability == "checked"
+        # WAITAOF never counts a replica that has no append-only file, which is usual on hosted services.
+        return Primary(client, online, checked and version >= _WAITAOF_SINCE, _risk(client) if checked else None)
 
     def _locate(self) -> Host:
         if self._sentinels:

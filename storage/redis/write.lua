@@ -12,18 +12,29 @@ local function now_ms()
     return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
--- This changes at every promotion and restart. A lease ends with it, since the log may have been rewound.
-local function era()
-    return string.match(call('INFO', 'replication'), 'master_replid:(%x+)')
+-- The node's replication ID, the ID of its process, and whether it keeps the replication ID from before a promotion.
+local function node()
+    local info = call('INFO', 'server', 'replication')
+    local promoted = not string.find(info, 'master_replid2:0+%s')
+    return string.match(info, 'master_replid:(%x+)'), string.match(info, 'run_id:(%x+)'), promoted
 end
 
+-- A lease is "TOKEN REPLICATION-ID EXPIRY RUN-ID LENGTH", in milliseconds. The last two may be absent.
+local function hold(name, token, length)
+    local replication_id, run_id = node()
+    call('HSET', leases, name, string.format('%s %s %d %s %d', token, replication_id, now_ms() + length, run_id, length))
+end
+
+-- A lease ends at a restart or a promotion, since the log may have been rewound. Both change the replication ID. So
+-- does a first replica or a remote dump, but in the same process and with no earlier ID kept, and that loses nothing.
 local function holder(name)
-    local token, its_era, expiry = string.match(call('HGET', leases, name) or '', '(%S+) (%S+) (%S+)')
-    if its_era == era() then return token, tonumber(expiry) end
-end
-
-local function hold(name, token)
-    call('HSET', leases, name, string.format('%s %s %d', token, era(), now_ms() + lease_ms))
+    local lease = call('HGET', leases, name) or ''
+    local token, its_replication_id, expiry, its_run_id, length = string.match(lease, '(%S+) (%S+) (%d+) ?(%S*) ?(%d*)')
+    local replication_id, run_id, promoted = node()
+    if its_replication_id == replication_id or (its_run_id == run_id and not promoted) then
+        return token, tonumber(expiry), tonumber(length) or lease_ms
+    end
+    call('HDEL', leases, name) -- for good, since Redis forgets a promotion when it has long had no replica
 end
 
 -- A chunk's field is NAME/UPLOAD/INDEX, and `blobs` maps each NAME to UPLOAD/COUNT.
@@ -110,9 +121,11 @@ function operations.delete(name)
 end
 
 function operations.acquire(name, token)
-    local other, expiry = holder(name)
+    local other, expiry, length = holder(name)
+    -- The clock has gone back. A holder that is alive renews the lease, and otherwise it runs out as usual.
+    if other and expiry > now_ms() + length then hold(name, other, length) end
     if other and expiry > now_ms() then return 'conflict another process holds the ' .. name .. ' lease' end
-    hold(name, token)
+    hold(name, token, lease_ms)
 end
 
 function operations.release(name, token)
@@ -126,7 +139,7 @@ if number < tonumber(latest) then return 'conflict a later write has come first'
 if number > tonumber(latest) then
     for name, token in string.gmatch(fences, '(%S+) (%S+)') do
         if holder(name) ~= token then return 'lost ' .. name end
-        hold(name, token)
+        hold(name, token, lease_ms)
     end
     reply = operations[operation](ARGV[FIRST], ARGV[FIRST + 1], ARGV[FIRST + 2], ARGV[FIRST + 3]) or 'ok'
     if string.sub(reply, 1, 2) ~= 'ok' then return reply end

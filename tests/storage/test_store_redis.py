@@ -161,6 +161,70 @@ def test_a_restart_keeps_the_log_and_ends_leases(start, connect):
     assert payloads(store) == [b"a", b"b"]
 
 
+def test_a_remote_dump_and_a_first_replica_leave_a_lease_alone(start, connect, tmp_path):
+    server = start(repl_backlog_ttl=1)
+    store, other = connect(server.url), connect(server.url)
+
+    def replication():
+        return server.client.info("replication")
+
+    def dump():
+        command = [program("redis-cli"), "-p", str(server.port), "--rdb", tmp_path / "dump.rdb"]
+        subprocess.run(command, check=True, capture_output=True)
+
+    def drop_backlog():
+        eventually(lambda: not replication()["repl_backlog_active"])
+
+    with store.lease("jobs"):
+        seen = {replication()["master_replid"]}
+        for change in dump, drop_backlog, lambda: start().follow(server):
+            change()
+            seen.add(replication()["master_replid"])
+            with pytest.raises(ConflictError), other.lease("jobs"):
+                pass
+            store.append(b"a")
+    assert len(seen) == 4
+
+
+def test_a_failover_ends_a_lease_even_if_the_old_primary_comes_back(start, connect):
+    first, second = start(repl_backlog_ttl=1), start()
+    second.follow(first)
+    store = connect(f"{first.url}?replicas=0&timeout=600")  # too long for a renewal to come in between
+    with store.lease("jobs"):
+        eventually(lambda: second.client.hexists("{nextedge}:leases", "jobs"))
+        second.client.replicaof("NO", "ONE")
+        store.append(b"rewound")
+        first.follow(second)
+        first.client.replicaof("NO", "ONE")
+        with pytest.raises(UnavailableError, match="lease was lost"):
+            store.append(b"stale")
+        eventually(lambda: not first.client.info("replication")["repl_backlog_active"])  # it forgets its promotion
+        with pytest.raises(UnavailableError, match="lease was lost"):
+            store.append(b"stale")
+    assert payloads(store) == []
+
+
+@pytest.mark.parametrize("fields", [5, 3], ids=["whole", "without the optional fields"])
+def test_a_lease_from_a_clock_that_was_ahead_runs_out(start, connect, fields):
+    server = start()
+    store = connect(f"{server.url}?timeout=0.5")
+    with store.lease("jobs"):
+        words = server.client.hget("{nextedge}:leases", "jobs").split()
+    words[2] = b"%d" % (int(words[2]) + 365 * 86_400_000)
+    server.client.hset("{nextedge}:leases", "jobs", b" ".join(words[:fields]))
+    with pytest.raises(ConflictError), store.lease("jobs"):  # its holder may be alive
+        pass
+    with store.lease("jobs", 20):
+        store.append(b"a")
+
+
+def test_a_lease_is_not_cut_short_by_a_process_with_a_shorter_timeout(start, connect):
+    url = start().url
+    holder, other = connect(f"{url}?timeout=600"), connect(f"{url}?timeout=0.5")
+    with holder.lease("jobs"), pytest.raises(ConflictError), other.lease("jobs", 1.5):
+        pass
+
+
 def test_opening_waits_for_a_redis_that_is_starting(start, connect):
     server = start()
     server.kill()
@@ -204,6 +268,17 @@ def test_replicas_acknowledge_each_write_and_are_scrubbed(start, connect):
     store.append(b"c")
     with pytest.raises(UnavailableError, match="only 0 of 1 replicas"):
         connect(f"{primary.url}?timeout=0.4&replicas=1").append(b"d")
+
+
+def test_a_replica_with_no_append_only_file_counts_only_when_durability_is_unchecked(start, connect):
+    primary, replica = start(), start(appendonly="no")
+    replica.follow(primary)
+    connect(f"{primary.url}?durability=unchecked").append(b"a")
+    assert replica.client.hget("{nextedge}:payloads", 1) == b"a"
+    assert "cmdstat_wait" in primary.client.info("commandstats")
+    if not primary.client.info("server")["redis_version"].startswith("7.0"):  # which has no WAITAOF
+        with pytest.raises(UnavailableError, match=r"only 0 of 1 replicas.*appendonly yes"):
+            connect(f"{primary.url}?timeout=0.4").append(b"b")
 
 
 def test_a_failover_is_followed_and_a_rewind_is_noticed(start, connect):
