@@ -1,11 +1,11 @@
 FROM python:3.11-slim AS build
-# PyPI's torch for Linux brings gigabytes of CUDA with it.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ARG TORCH_INDEX
 ENV PIP_NO_CACHE_DIR=1
 WORKDIR /source
 RUN python -m venv /opt/nextedge
 COPY requirements.lock .
-RUN /opt/nextedge/bin/pip install --no-deps --index-url "$TORCH_INDEX" --constraint requirements.lock torch
+COPY scripts/install_torch.py scripts/
+RUN /opt/nextedge/bin/python scripts/install_torch.py
 COPY . .
 RUN /opt/nextedge/bin/pip install --constraint requirements.lock .
 
@@ -26,5 +26,7 @@ VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=5m \
     CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['NEXTEDGE_PORT'])); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
+# A stop can take 20 s for requests, and then writes a snapshot. A Dockerfile cannot raise Docker's limit of 10 s, so
+# run the image with `--stop-timeout 60`.
 ENTRYPOINT ["nextedge"]
 CMD ["serve"]

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup lock
+.PHONY: demo test test-bounds lint setup lock
 
 demo: setup  ## a made-up shop, trained and served
 	$(BIN)/nextedge demo
@@ -9,23 +9,28 @@ demo: setup  ## a made-up shop, trained and served
 test: setup
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
+test-bounds: setup  ## the models' tests, with kernels that check each index; graph networks have no kernel
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -p no:cacheprovider tests/models --ignore tests/models/graphnets
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p .check && ln -sfn .. .check/nextedge
 	cd .check && ../$(BIN)/mypy --config-file ../pyproject.toml -p nextedge.models -p nextedge.service -p nextedge.storage
-	$(BIN)/mypy clients/python/nextedge_client
+	$(BIN)/mypy clients/python/nextedge_client scripts
 	cd .check && PYTHONPATH=. ../$(BIN)/lint-imports ../pyproject.toml --no-cache
 
 setup: .venv/installed
 
 .venv/installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/python scripts/install_torch.py --quiet --no-compile
 	$(BIN)/pip install --quiet --no-compile -r requirements.lock
 	$(BIN)/pip install --quiet --no-deps -e . -e clients/python
 	touch $@
 
 lock:  ## pin afresh what pyproject.toml allows; torch keeps its pin
 	rm -rf build/lock && $(PYTHON) -m venv build/lock
+	build/lock/bin/python scripts/install_torch.py --quiet
 	build/lock/bin/pip install --quiet "$$(grep '^torch==' requirements.lock)" '.[dev]'
 	build/lock/bin/pip freeze --exclude nextedge | sed 's/+cpu$$//' | grep -Ev '^(nvidia|cuda|triton)' > requirements.lock

@@ -3,6 +3,7 @@ name: nextedge
 
 x-confined: &confined
   restart: unless-stopped
+  stop_grace_period: 60s  # requests get 20 s to finish, and a server then writes its snapshot
   read_only: true
   security_opt: ["no-new-privileges:true"]
 
@@ -17,7 +18,6 @@ x-nextedge: &nextedge
   init: true
   cap_drop: [ALL]
   tmpfs: [/tmp]
-  stop_grace_period: 1m
   env_file: [{ path: .env, required: false }]
   environment:
     <<: *environment
