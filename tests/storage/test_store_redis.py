@@ -270,7 +270,8 @@ def test_replicas_acknowledge_each_write_and_are_scrubbed(start, connect):
         connect(f"{primary.url}?timeout=0.4&replicas=1").append(b"d")
 
 
-def test_a_replica_with_no_append_only_file_counts_only_when_durability_is_unchecked(start, connect):
+def test_a_replica_with_no_append_only_file_counts_only_when_durability_is_unchecked(start, connect, monkeypatch):
+    monkeypatch.setattr("nextedge.storage.redis.topology._WAITAOF_SINCE", (7, 0))  # so that 7.0 shows the choice too
     primary, replica = start(), start(appendonly="no")
     replica.follow(primary)
     connect(f"{primary.url}?durability=unchecked").append(b"a")
