@@ -34,9 +34,7 @@ def _seconds(work: Callable[[], object]) -> float:
 def _training_row(name: str, graph: Graph) -> Row:
     fits, weights = [], []
     for plain in (False, True):
-        trainer = Trainer(
-            graph.edges.take(slice(graph.size)), graph.type_roles, np.ones(1, np.uint8), initial_weights(), 0
-        )
+        trainer = Trainer(graph.edges.take(slice(graph.size)), np.ones(1, np.uint8), initial_weights(), 0)
         if plain:
             trainer.recur, trainer.softmax = plain_torch.t_batches, plain_torch.softmax
             trainer.predict = plain_torch.prediction

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..storage.arrays import Ints, Longs
-from ..storage.graph import TARGET, Graph
+from ..storage.feedback import TARGET
+from ..storage.graph import Graph
 from .ranking.ranker import Query
 from .state import State
 

@@ -1,16 +1,16 @@
 """A user's next n items, in order: by rolling the ranker forward, or from the version's GGS-NN."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
 
-from ..storage.arrays import Ints, Rows
+from ..storage.arrays import Ints
 from ..storage.errors import ConflictError
-from ..storage.graph import TARGET, Edges
+from ..storage.feedback import TARGET
 from .graphnets.history.reading import recent_rows
 from .ranking.desk import CANDIDATES
 from .ranking.ranker import NO_ITEMS, Query, Ranker, Ranking, joined
+from .signals.pairs import LAST_BIT
 from .state import State
 
 Method = Literal["ranker", "ggsnn"]
@@ -28,7 +28,7 @@ def predict_sequence(ranker: Ranker, query: Query, n: int, method: Method, disti
     The GGS-NN emits only items that it was trained with. If those run out, the ranker goes on.
     """
     future = _Future(ranker.state, query)
-    distinct = distinct or bool(query.seen_types >> future.type & 1)  # what is predicted would then be seen
+    distinct = distinct or bool(query.seen_types >> min(future.type, LAST_BIT) & 1)  # it would then be seen
     sequence = _emit(ranker, query, n, distinct) if method == "ggsnn" else _NOTHING
     while len(sequence.items) < n:
         step = ranker.rank(future.after(sequence.items, distinct), 1)
@@ -56,10 +56,7 @@ class _Future:
         if not (count := len(items)):
             return self._query
         times = self._start + self._gap * np.arange(count + 1)
-        features = np.zeros((count, self._past.features.shape[1]))
-        columns = np.zeros(count), items, times[:-1], np.full(count, self.type), np.full(count, np.nan)
-        pairs: Iterable[tuple[Rows, Rows]] = zip(self._past, (*columns, np.full(count, -1), features), strict=True)
-        history = Edges._make(np.concatenate([past, new.astype(past.dtype)]) for past, new in pairs)
+        history = self._past.followed_by(self._past.unstored(item=items, time=times[:-1], type=self.type))
         excluded = np.concatenate([self._query.excluded, items]) if distinct else self._query.excluded
         return self._query._replace(at=float(times[-1]), history=history, excluded=excluded)
 

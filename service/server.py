@@ -13,9 +13,9 @@ import uvicorn
 
 from ..storage import records
 from ..storage.errors import ConflictError, InputError
-from ..storage.ledger import settings_of
 from ..storage.locations import open_store
-from ..storage.store import Store, entries
+from ..storage.replay import settings_of
+from ..storage.store import Store
 from .api.access import Access, is_loopback
 from .api.app import create_app
 from .logs import log, start_logging
@@ -92,12 +92,12 @@ def _declare(store: Store, settings: Settings) -> None:
     """Put in the log the settings that all servers must share, where they differ from what it says."""
     if not (settings.event_types or settings.features or settings.max_edges):
         return
-    ledger = settings_of(entries(store))
+    ledger = settings_of(store)
     length = ledger.graph.feature_length
     if settings.features and length not in (0, settings.features):
         raise InputError(f"features: this store takes {length} for each event, and that cannot change")
     change = records.Schema(
-        None if settings.event_types.items() <= ledger.graph.roles.items() else settings.event_types,
+        None if settings.event_types.items() <= ledger.graph.meanings.roles.items() else settings.event_types,
         settings.features if not length else None,
         settings.max_edges if settings.max_edges != ledger.max_edges else None,
     )

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from ..models.graphnets.history.kinds import EncoderKind, Wanted
 from ..storage import limits
 from ..storage.errors import InputError
+from ..storage.feedback import Role
 
 
 def _split(value: Any) -> Any:
@@ -20,7 +21,7 @@ def _pairs(value: Any) -> Any:
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
-Roles = Annotated[dict[str, Literal["target", "context", "negative"]], NoDecode, BeforeValidator(_pairs)]
+Roles = Annotated[dict[str, Role], NoDecode, BeforeValidator(_pairs)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 

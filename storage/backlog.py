@@ -5,7 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .records import Compacted, Erase, Events, Imported, Labels, Rebuild, Record, TrainingEnded, TrainingRequested
+from .records import (
+    Activate,
+    Compacted,
+    Erase,
+    Events,
+    Imported,
+    Labels,
+    Rebuild,
+    Record,
+    Retraction,
+    TrainingEnded,
+    TrainingRequested,
+)
 
 
 @dataclass
@@ -14,10 +26,14 @@ class Backlog:
 
     new_events: int = 0  # that no training run has covered
     labels_offset: int = 0  # of the last labels that no training run has covered, or 0
-    trained_at: float | None = None
+    trained_at: float | None = None  # when the last run ended, whatever its outcome
+    covered_events: int = 0  # by those runs
+    has_version: bool = False
+    held: bool = False  # a rollback stands, so no run starts by itself or makes its version live
     requested_job: str | None = None
     requested_offset: int = 0
     unclean_offset: int = 0  # of the last entry that compaction must deal with, or 0
+    retraction_offset: int = 0
     erasures: bool = False
     compacted_at: float = 0.0
     oldest: float = math.inf  # no event in the log is older
@@ -36,12 +52,18 @@ class Backlog:
                 self.labels_offset = offset
             case Erase():
                 self.unclean_offset, self.erasures = offset, True
+            case Retraction():
+                self.unclean_offset = self.retraction_offset = offset
+            case Activate():
+                self.has_version = True
+                self.held = record.rollback if record.trained_to is None else self.held
             case Imported(digest=str()) if self.erasures:  # the file may hold an erased user's events
                 self.unclean_offset = offset
             case TrainingRequested():
-                self.requested_job, self.requested_offset = record.job, offset
+                self.requested_job, self.requested_offset, self.held = record.job, offset, False
             case TrainingEnded():
                 self.new_events, self.trained_at = max(0, self.new_events - record.events), record.at
+                self.covered_events += record.events
                 if record.offset >= self.labels_offset:
                     self.labels_offset = 0
                 if record.offset >= self.requested_offset:

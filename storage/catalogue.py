@@ -67,7 +67,7 @@ class Catalogue:
     def get(self, row: int) -> Item | None:
         return _decode(self.metadata[row]) if row in self.metadata else None
 
-    def upsert(self, rows: Iterable[int], updates: Iterable[Item]) -> None:
+    def upsert(self, rows: Iterable[int], updates: Iterable[Item], merge: bool = False) -> None:
         if self.terms.used > 2 * self.terms.live + _SLACK:
             self.terms, moved = self.terms.without_gaps()
             self.listings["first_term"] = moved[self.listings["first_term"]]

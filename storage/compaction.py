@@ -1,4 +1,4 @@
-"""Removing from the log what must not stay: erased users, expired events and imports that were never finished.
+"""Removing from the log what must not stay: erased users, expired or retracted records, and unfinished imports.
 
 Each step leaves a log that means the same, so a compaction that is killed is simply run again.
 """
@@ -9,23 +9,23 @@ from . import records
 from .arrays import Ints
 from .graph import Graph
 from .ledger import Admitted, Change, Erased, Ledger, Merged
-from .records import Erase, Events, Items, Labels, Merge, Record
+from .records import NOTHING, Erase, Events, Items, Labels, Merge, Record
+from .replay import Replay
 from .store import Store, entries
 
 _BYTES_AT_ONCE = 4 * 2**20
-_NOTHING = Events([], [], np.zeros(0))
 
 
 class _Survey:
     """One pass over the log, which finds out whose each row is in the end."""
 
-    def __init__(self, store: Store, until: int, horizon: float) -> None:
+    def __init__(self, replay: Replay, horizon: float) -> None:
         ledger = Ledger()
         self.graph, self._horizon = ledger.graph, horizon
         self._users: dict[int, Ints] = {}  # by offset, a graph row for each row of the record; -1 if it must go
         self._visitors: dict[int, int] = {}
         self._erased: dict[int, list[int]] = {}
-        for offset, record, change in ledger.settle(entries(store, until=until)):
+        for offset, record, change in replay.into(ledger, redated=False):
             self._note(offset, record, change)
         self._owners = np.append(self.graph.owners(), -1)
         self._active = np.zeros(len(self._owners), np.bool_)
@@ -39,7 +39,7 @@ class _Survey:
                 self._users[offset] = users = np.full(len(rows), -1, np.int32)
                 users[rows] = graph.edges.user[: graph.size]
                 users[times < self._horizon] = -1
-                graph.size = 0  # only the IDs are needed, and the log may be far larger than memory
+                graph.drop_edges()
             case Labels(users=names, times=moments), _:
                 found = [graph.find_user(name) for name in names]
                 self._users[offset] = np.where(np.array(moments) < self._horizon, -1, found).astype(np.int32)
@@ -56,11 +56,11 @@ class _Survey:
             case Events() | Items() if offset not in self._users:
                 return None
             case Events():
-                gone = self._owners[self._users[offset]] < 0
-                if gone.all() and (record.keys is None or (record.times < self._horizon).any()):
+                gone, expired = self._owners[self._users[offset]] < 0, record.times < self._horizon
+                if gone.all() and (record.keys is None or not record.keys.any() or expired.any()):
                     return None
                 fresh = gone & ~np.isnan(record.times)
-                return record.blanked(fresh) if fresh.any() else record
+                return record.blanked(fresh, forgotten=expired) if fresh.any() else record
             case Labels():
                 kept = np.flatnonzero(self._owners[self._users[offset]] >= 0).tolist()
                 if len(kept) < len(record.users):
@@ -77,17 +77,21 @@ class _Survey:
 
 
 def compact(store: Store, until: int, horizon: float) -> Graph:
-    """Clean the log up to offset `until`, dropping events before `horizon`. Returns a graph with IDs but no edges."""
-    survey = _Survey(store, until, horizon)
+    """Clean the log up to offset `until`, dropping events before `horizon`. Returns a graph with IDs but no edges.
+
+    Records in an earlier format are written again in the present one, and so gain a checksum.
+    """
+    replay = Replay(store, until)
+    survey = _Survey(replay, horizon)
     rows: dict[int, bytes | None] = {}
     identities: dict[int, bytes | None] = {}
     size = 0
     for (offset, _), payload in entries(store, until=until):
-        record = records.decode(payload)
-        cleaned = survey.cleaned(offset, record)
+        record = records.decode(payload, offset)
+        cleaned = survey.cleaned(offset, replay.corrections.retracted(offset, record))
         if cleaned is None and offset == until:
-            cleaned = _NOTHING  # servers are likely to stand at this entry, and would take its absence for a rewind
-        if cleaned is not record:
+            cleaned = NOTHING  # servers are likely to stand at this entry, and would take its absence for a rewind
+        if cleaned is not record or payload[0] != records.FORMAT:
             changes = identities if isinstance(record, Merge | Erase) else rows
             changes[offset] = None if cleaned is None else records.encode(cleaned)
             size += len(payload)

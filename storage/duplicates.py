@@ -27,6 +27,12 @@ class Window:
         self.room -= _admit(self.newer, self.older, keys, new)
         return new
 
+    def holds(self, keys: Longs) -> Mask:
+        """Which keys `admit` would refuse."""
+        held = np.zeros(len(keys), np.bool_)
+        _find(self.newer, self.older, keys, held)
+        return held
+
 
 @inlined
 def _slot(table: Longs, key: int) -> int:
@@ -36,15 +42,24 @@ def _slot(table: Longs, key: int) -> int:
     return slot
 
 
+@inlined
+def _holds(newer: Longs, older: Longs, key: int) -> bool:
+    return key != 0 and (newer[_slot(newer, key)] == key or older[_slot(older, key)] == key)
+
+
+@kernel
+def _find(newer: Longs, older: Longs, keys: Longs, held: Mask) -> None:
+    for row in range(len(keys)):
+        held[row] = _holds(newer, older, keys[row])
+
+
 @kernel
 def _admit(newer: Longs, older: Longs, keys: Longs, new: Mask) -> int:
     added = 0
     for row in range(len(keys)):
         key = keys[row]
-        if key != 0:
-            slot = _slot(newer, key)
-            new[row] = newer[slot] != key and older[_slot(older, key)] != key
-            if new[row]:
-                newer[slot] = key
-                added += 1
+        new[row] = not _holds(newer, older, key)
+        if new[row] and key != 0:
+            newer[_slot(newer, key)] = key
+            added += 1
     return added

@@ -41,6 +41,14 @@ class FormatError(NextedgeError):
     status = 503
 
 
+class DamagedError(FormatError):
+    """One record of the log cannot be read."""
+
+    def __init__(self, offset: int, reason: str) -> None:
+        super().__init__(f"the record at offset {offset} is damaged: {reason}; see `nextedge check`")
+        self.reason = reason
+
+
 class BusyError(NextedgeError):
     """More is waiting than the server will queue. Nothing was stored."""
 

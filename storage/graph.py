@@ -4,36 +4,47 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from . import limits
 from .arrays import Bytes, Doubles, Floats, Ints, Mask, grown
 from .catalogue import SHOWN, Catalogue
+from .feedback import NEGATIVE, Meanings
 from .ids import Ids, digests
-from .records import Events, Role
-
-TARGET, CONTEXT, NEGATIVE = range(3)
-_ROLES = {"target": TARGET, "context": CONTEXT, "negative": NEGATIVE}
+from .records import Events
 
 
 class Edges(NamedTuple):
-    """One row for each event. The arrays may be longer than the graph."""
+    """One row for each event, except in `features`. The arrays may be longer than the graph."""
 
     user: Ints
     item: Ints
     time: Doubles
-    type: Bytes  # a row of `Graph.types`
+    type: Ints  # a row of `Graph.types`
+    role: Bytes  # that of its type, or negative for a low rating
     value: Floats  # NaN where there is none
     label: NDArray[np.int8]  # -1 where there is none
-    features: Floats  # [rows, length]
+    order: Ints  # a row of `Graph.orders`
+    feature_row: Ints
+    features: Floats  # row 0, all zeros, serves every event that has none
+
+    @property
+    def columns(self) -> tuple[NDArray[Any], ...]:
+        return self[:-1]
 
     def take(self, rows: Any) -> "Edges":
-        columns: tuple[NDArray[Any], ...] = self
-        return Edges._make(column[rows] for column in columns)
+        return Edges._make([*(column[rows] for column in self.columns), self.features])
 
     def followed_by(self, more: "Edges") -> "Edges":
-        columns: list[Any] = list(zip(self, more, strict=True))
-        return Edges._make(map(np.concatenate, columns))
+        return Edges._make([*map(np.concatenate, zip(self.columns, more.columns, strict=True)), self.features])
+
+    def unstored(self, **given: ArrayLike) -> "Edges":
+        """Edges like these, for events that are not in the graph. Columns that are not given are blank."""
+        blank = {"value": np.nan, "label": -1}
+        columns = {
+            name: np.full(np.size(given["item"]), given.get(name, blank.get(name, 0)), column.dtype)
+            for name, column in zip(self._fields, self.columns, strict=False)
+        }
+        return self._replace(**columns)
 
 
 class Label(NamedTuple):
@@ -43,8 +54,8 @@ class Label(NamedTuple):
 
 
 def _no_edges() -> Edges:
-    columns = (np.zeros(0, dtype) for dtype in (np.int32, np.int32, np.float64, np.uint8, np.float32, np.int8))
-    return Edges._make([*columns, np.zeros((0, 0), np.float32)])
+    dtypes = np.int32, np.int32, np.float64, np.int32, np.uint8, np.float32, np.int8, np.int32, np.int32
+    return Edges._make([*(np.zeros(0, dtype) for dtype in dtypes), np.zeros((1, 0), np.float32)])
 
 
 @dataclass
@@ -54,9 +65,11 @@ class Graph:
     users: Ids = field(default_factory=Ids)
     items: Ids = field(default_factory=Ids)
     types: Ids = field(default_factory=lambda: Ids([""]))
-    roles: dict[str, Role] = field(default_factory=lambda: {"dislike": "negative"})
+    orders: Ids = field(default_factory=lambda: Ids([""]))
+    meanings: Meanings = field(default_factory=Meanings)
     edges: Edges = field(default_factory=_no_edges)
     size: int = 0
+    feature_rows: int = 1  # in use
     left_out: int = 0  # older events, which are in the log but past the cap on edges
     catalogue: Catalogue = field(default_factory=Catalogue)
     labels: list[Label] = field(default_factory=list)
@@ -66,8 +79,9 @@ class Graph:
     tombstones: dict[int, float] = field(default_factory=dict)  # an erased ID's digest, and when it was erased
 
     def __post_init__(self) -> None:
-        self.type_roles = np.zeros(limits.EVENT_TYPES, np.uint8)
-        self.set_roles(self.roles)
+        self.type_roles: Bytes = np.zeros(0, np.uint8)  # by row of `types`, and possibly longer
+        self._negative_below: Floats = np.zeros(0, np.float32)
+        self._look_up_types(0)
 
     @property
     def feature_length(self) -> int:
@@ -81,15 +95,28 @@ class Graph:
     def item_count(self) -> int:
         return len(self.items) - self.catalogue.deleted
 
-    def set_roles(self, roles: dict[str, Role]) -> None:
-        self.roles = roles
-        self.type_roles[: len(self.types)] = [_ROLES[roles.get(name, "target")] for name in self.types.names]
-        self.negative_types = sum(1 << int(row) for row in np.flatnonzero(self.type_roles == NEGATIVE))  # as bits
+    def set_meanings(self, meanings: Meanings) -> None:
+        """For past events too."""
+        if meanings != self.meanings:
+            self.meanings = meanings
+            self._look_up_types(0)
+            self._assign_roles(slice(self.size))
+
+    def _look_up_types(self, first: int) -> None:
+        new, meanings = slice(first, len(self.types)), [self.meanings.of(name) for name in self.types.names[first:]]
+        self.type_roles, self._negative_below = grown(self.type_roles, new.stop), grown(self._negative_below, new.stop)
+        self.type_roles[new] = [meaning.code() for meaning in meanings]
+        self._negative_below[new] = [meaning.negative_below for meaning in meanings]
+
+    def _assign_roles(self, rows: slice) -> None:
+        types, roles = self.edges.type[rows], self.edges.role[rows]
+        self.type_roles.take(types, out=roles)
+        roles[self.edges.value[rows] < self._negative_below.take(types)] = NEGATIVE
 
     def set_feature_length(self, length: int) -> None:
         """Takes effect once: a length that is set never changes."""
         if length and not self.feature_length:
-            self.edges = self.edges._replace(features=np.zeros((len(self.edges.user), length), np.float32))
+            self.edges = self.edges._replace(features=np.zeros((1, length), np.float32))
 
     def find_user(self, name: str) -> int:
         """The row that holds this user's or merged visitor's history, or -1."""
@@ -111,7 +138,9 @@ class Graph:
     def add(self, events: Events) -> None:
         rows = slice(self.size, self.size + len(events))
         if rows.stop > len(self.edges.user):
-            self.edges = Edges._make(grown(column, rows.stop) for column in self.edges)
+            self.edges = Edges._make(
+                [*(grown(column, rows.stop) for column in self.edges.columns), self.edges.features]
+            )
         edges, users = self.edges, self.users.intern(events.users)
         if self.merged_into:
             users = np.array([self.merged_into.get(user, user) for user in users.tolist()], np.int32)
@@ -121,18 +150,26 @@ class Graph:
         edges.type[rows] = 0 if events.types is None else self._intern_types(events.types)
         edges.value[rows] = np.nan if events.values is None else events.values
         edges.label[rows] = -1 if events.labels is None else events.labels
+        self._assign_roles(rows)
+        if events.orders is not None:
+            edges.order[rows] = self.orders.intern(events.orders)
         if events.features is not None and events.features.shape[1] == self.feature_length:
-            edges.features[rows] = events.features
+            first, self.feature_rows = self.feature_rows, self.feature_rows + len(events.features)
+            self.edges = edges._replace(features=grown(edges.features, self.feature_rows))
+            self.edges.features[first : self.feature_rows] = events.features
+            edges.feature_row[rows][events.has_features] = np.arange(first, self.feature_rows)
         self.size = rows.stop
 
+    def drop_edges(self) -> None:
+        """For a reader of the log who needs only the IDs, since the log may be far larger than memory."""
+        self.edges.order[: self.size] = self.edges.feature_row[: self.size] = 0
+        self.size, self.feature_rows, self.orders = 0, 1, Ids([""])
+
     def _intern_types(self, names: list[str]) -> Ints:
-        new = [name for name in dict.fromkeys(names) if self.types.find(name) < 0]
-        if new:
-            self.types.intern(new[: limits.EVENT_TYPES - len(self.types)])
-            self.set_roles(self.roles)
-            # Writers check the limit, but two of them can pass it together, and a record must always apply.
-            names = [name if self.types.find(name) >= 0 else "" for name in names]
-        return self.types.intern(names)
+        known, rows = len(self.types), self.types.intern(names)
+        if len(self.types) > known:
+            self._look_up_types(known)
+        return rows
 
     def merge(self, visitor: str, user: str) -> tuple[int, int] | None:
         """Returns the two rows, or None if the visitor already belongs to somebody."""
@@ -164,12 +201,19 @@ class Graph:
         for key in keys:
             self.tombstones[key] = max(at, self.tombstones.get(key, at))
 
+    def erased_at(self, users: list[str]) -> Doubles:
+        """When each of these IDs was last erased, or -1."""
+        return np.array([self.tombstones.get(key, -1.0) for key in digests(users).tolist()])
+
     def buried(self, users: list[str], times: Doubles) -> Mask:
         """Which of these events date from before their user was erased."""
-        return times <= np.array([self.tombstones.get(key, -1.0) for key in digests(users).tolist()])
+        return times <= self.erased_at(users)
 
     def in_time_order(self, max_edges: int | None = None) -> "Graph":
-        """A graph of the newest `max_edges` edges, stably sorted by time, with nodes numbered as they appear."""
+        """A graph of the newest `max_edges` edges, stably sorted by time, with nodes numbered as they appear.
+
+        Types are numbered from the commonest down, so that junk cannot crowd out those that matter.
+        """
         owners = self.owners()
         order = np.argsort(self.edges.time[: self.size], kind="stable")
         order = order[owners[self.edges.user[order]] >= 0] if self.gone else order
@@ -180,12 +224,18 @@ class Graph:
         described = np.flatnonzero(self.catalogue.listings["listed"] | (self.catalogue.status != SHOWN))
         users, user_numbers = _renumber(edges.user, np.array([*self.visitors, *self.merged_into]), len(self.users))
         items, item_numbers = _renumber(edges.item, described, len(self.items))
+        types, orders = _renumber_by_use(edges.type), _renumber_by_use(edges.order)
+        features = edges.features[np.append(0, edges.feature_row[featured := edges.feature_row > 0])]
+        edges.feature_row[featured] = np.arange(1, len(features))
         labels = [label._replace(user=int(user_numbers[owners[label.user]])) for label in self.labels]
         return replace(
             self,
             users=self.users.select(users),
             items=self.items.select(items),
-            edges=edges,
+            types=self.types.select(types),
+            orders=self.orders.select(orders),
+            edges=edges._replace(features=features),
+            feature_rows=len(features),
             size=len(edges.user),
             left_out=self.left_out + surplus,
             catalogue=self.catalogue.renumbered(items, item_numbers),
@@ -194,6 +244,18 @@ class Graph:
             visitors={int(user_numbers[user]): user_numbers[rows].tolist() for user, rows in self.visitors.items()},
             gone=set(),
         )
+
+
+def _renumber_by_use(column: Ints) -> Ints:
+    """Number the values of a column in place, the commonest first, and 0 as 0. Returns the old value of each."""
+    if not column.any():
+        return np.zeros(1, np.int32)
+    uses = np.bincount(column)[1:]
+    kept = np.append(0, 1 + np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]).astype(np.int32)
+    numbers = np.zeros(len(uses) + 1, np.int32)
+    numbers[kept] = np.arange(len(kept))
+    column[:] = numbers[column]
+    return kept
 
 
 def _renumber(column: Ints, also: NDArray[np.intp], count: int) -> tuple[Ints, Ints]:

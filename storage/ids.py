@@ -17,6 +17,10 @@ def digests(names: Sequence[str]) -> Longs:
     return np.fromiter((xxh3_64_intdigest(name.encode()) for name in names), np.uint64, len(names)).view(np.int64)
 
 
+def digest(name: str) -> int:
+    return int(digests([name])[0])
+
+
 class _Numbering(dict[str, int]):
     def __init__(self, names: list[str]) -> None:
         super().__init__((name, row) for row, name in enumerate(names))

@@ -1,6 +1,5 @@
 """What each record of the log means for the graph. Ingest, replay, training and compaction all read it this way."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,9 +11,8 @@ from .backlog import Backlog
 from .duplicates import Window
 from .graph import Graph, Label
 from .ids import digests
-from .memory import return_freed_memory
 from .records import Events, Record
-from .store import Entry, Position
+from .store import Position
 
 MAX_EDGES = 20_000_000
 
@@ -45,8 +43,11 @@ class Ledger:
     rebuilt_at: int = 0  # the offset of the last rebuild record that is in effect
     window: Window = field(default_factory=Window)
     backlog: Backlog = field(default_factory=Backlog)
-    imports: set[str] = field(default_factory=set)  # digests of imported files
+    imports: list[records.Imported] = field(default_factory=list)  # those that have not been undone
     version: str | None = None
+    rolled_back_at: int = 0  # the offset of the last rollback
+    trained_to: int = 0  # the offset of the last entry that the live version's training read
+    untrained: int = 0  # events admitted after it
     max_edges: int = MAX_EDGES
 
     @property
@@ -55,10 +56,10 @@ class Ledger:
         return self.backlog.rebuild_offset > self.rebuilt_at
 
     def apply(self, position: Position, record: Record) -> Change:
-        """Take in one record. Rebuild records and the parts of an import wait for `settle`."""
+        """Take in one record. Rebuild records and the parts of an import wait for a replay."""
         self.position = position
         self.backlog.note(position.offset, record)
-        return None if getattr(record, "batch", None) else self.enter(record)
+        return None if records.batch_of(record) else self.enter(record)
 
     def enter(self, record: Record) -> Change:
         graph = self.graph
@@ -66,80 +67,77 @@ class Ledger:
             case Events():
                 return self._admit(record)
             case records.Items():
-                graph.catalogue.upsert(graph.intern_items([item.item for item in record.items]).tolist(), record.items)
+                rows = graph.intern_items([item.item for item in record.items]).tolist()
+                graph.catalogue.upsert(rows, record.items, record.merge)
             case records.DeleteItem():
                 graph.catalogue.delete(int(graph.intern_items([record.item])[0]))
             case records.Labels():
                 labels = map(Label, map(graph.find_user, record.users), record.times, record.labels)
                 graph.labels += [label for label in labels if label.user >= 0]
             case records.Merge():
-                rows = graph.merge(record.visitor, record.user)
-                return Merged(*rows) if rows else None
+                return self._merge(record)
             case records.Erase():
-                keys = record.digests if record.user is None else digests(graph.names_of(record.user)).tolist()
-                graph.bury(keys, record.at)
-                # Compaction removes their events before their name, but a reader may have passed those already.
-                names = graph.users.with_digests(keys) if record.user is None else [record.user]
-                return Erased([row for row in map(graph.erase, names) if row >= 0], keys)
+                return self._erase(record)
         return None
 
-    def _admit(self, events: Events) -> Admitted:
-        rows = events.times == events.times
-        if events.keys is not None:
-            rows &= self.window.admit(events.keys)
-        if self.graph.tombstones and (buried := self.graph.buried(events.users, events.times)).any():
-            rows &= ~buried
+    def _merge(self, merge: records.Merge) -> Merged | None:
+        if merge.batch and self.graph.buried([merge.visitor, merge.user], np.full(2, merge.at)).any():
             self.backlog.unclean_offset = self.position.offset
-        self.graph.add(events if np.count_nonzero(rows) == len(rows) else events.where(rows))
+            return None
+        rows = self.graph.merge(merge.visitor, merge.user)
+        return Merged(*rows) if rows else None
+
+    def _erase(self, erasure: records.Erase) -> Erased:
+        graph, names = self.graph, [] if erasure.user is None else self.graph.names_of(erasure.user)
+        keys = digests(names).tolist()
+        # Those known only by digest: the name has been compacted away, or the merge has been undone since.
+        if others := [key for key in erasure.digests if key not in keys]:
+            names += graph.users.with_digests(others)
+        graph.bury(keys + others, erasure.at)
+        return Erased([row for row in map(graph.erase, names) if row >= 0], keys + others)
+
+    def _admit(self, events: Events) -> Admitted:
+        rows = self.screen(events)
+        count = int(np.count_nonzero(rows))
+        self.graph.add(events if count == len(rows) else events.where(rows))
+        self.untrained += count if self.position.offset > self.trained_to else 0
         return Admitted(rows)
 
-    def settle(self, log: Iterable[Entry]) -> Iterator[tuple[int, Record, Change]]:
-        """Take in entries for good, imports and rebuild records too. Yields each offset as it takes effect."""
-        staged: dict[str, list[Entry]] = {}
-        for entry in log:
-            record = records.decode(entry.payload)
-            change = self.apply(entry.position, record)
-            if isinstance(record, Events | records.Items) and record.batch:
-                staged.setdefault(record.batch, []).append(entry)
-                continue
-            if isinstance(record, records.Rebuild):
-                self._configure(entry.position.offset, record)
-            if isinstance(record, records.Imported):
-                parts = staged.pop(record.batch, [])[::-1]
-                while parts:
-                    position, payload = parts.pop()
-                    part = records.decode(payload)
-                    yield position.offset, part, self.enter(part)
-            yield entry.position.offset, record, change
+    def screen(self, events: Events) -> Mask:
+        """Which rows count: those that are not blank, a repeat of an id, or from before their user's erasure."""
+        rows: Mask = events.times == events.times
+        if events.keys is not None:
+            rows &= self.window.admit(events.keys)
+        if self.graph.tombstones:
+            erased_at = self.graph.erased_at(events.users)
+            rows &= events.times > erased_at
+            if (~rows & (erased_at >= 0)).any():  # an erased ID is back in the log
+                self.backlog.unclean_offset = self.position.offset
+        return rows
 
-    def _configure(self, offset: int, record: Record) -> None:
-        self.rebuilt_at = offset
+    def without_erased(self, events: Events) -> Events:
+        """Less the rows of erased users that `screen` would drop, so that a retry does not write their IDs again."""
+        if not self.graph.tombstones:
+            return events
+        erased_at = self.graph.erased_at(events.users)
+        stale = events.times <= erased_at
+        if events.keys is not None:
+            stale |= (erased_at >= 0) & self.window.holds(events.keys)
+        return events.where(~stale) if stale.any() else events
+
+    def configure(self, offset: int, record: Record) -> None:
+        """Put a rebuild record into effect. Any other is passed over."""
+        graph = self.graph
+        self.rebuilt_at = offset if isinstance(record, records.Rebuild) else self.rebuilt_at
         match record:
             case records.Schema():
-                self.graph.set_roles(self.graph.roles | (record.roles or {}))
-                self.graph.set_feature_length(record.features or 0)
+                graph.set_meanings(graph.meanings.updated(record.roles, record.negative_below))
+                graph.set_feature_length(record.features or 0)
                 self.max_edges = record.max_edges or self.max_edges
             case records.Imported():
-                self.graph.set_feature_length(record.features)
-                self.imports |= {record.digest} if record.digest else set()
-            case records.Activate():
+                graph.set_meanings(graph.meanings.updated(imported_below=record.negative_below))
+                graph.set_feature_length(record.features)
+                self.imports.append(record)
+            case records.Activate() if record.trained_to is None or record.trained_to >= self.rolled_back_at:
                 self.version = record.version
-
-
-def settings_of(log: Iterable[Entry]) -> Ledger:
-    """A ledger of the rebuild records alone: roles, feature length, imported files and the live version."""
-    ledger = Ledger()
-    for _ in ledger.settle(entry for entry in log if records.is_rebuild(entry.payload)):
-        pass
-    return ledger
-
-
-def ledger_in_time_order(log: Iterable[Entry], capped: bool = True) -> Ledger:
-    """The ledger of these entries, as if a rebuild record ended them."""
-    ledger = Ledger()
-    for _ in ledger.settle(log):
-        if capped and ledger.graph.size > 2 * ledger.max_edges:
-            ledger.graph = ledger.graph.in_time_order(ledger.max_edges)
-    ledger.graph = ledger.graph.in_time_order(ledger.max_edges if capped else None)
-    return_freed_memory()
-    return ledger
+                self.rolled_back_at = offset if record.rollback else self.rolled_back_at

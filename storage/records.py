@@ -1,19 +1,25 @@
-"""The records of the log, and their stored form: a format byte, then MessagePack."""
+"""The records of the log, and their stored form: a format byte, a checksum, then MessagePack.
 
+Format 1 has no checksum. Its records lack some fields, whose defaults mean what it meant.
+"""
+
+import math
 from collections.abc import Sequence
 from itertools import chain, compress
-from typing import Any, Literal
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_digest
 
 from .arrays import Doubles, Floats, Longs, Mask
-from .errors import FormatError, check_format
+from .errors import DamagedError, FormatError
+from .feedback import Role
 
-FORMAT = 1
+FORMAT = 2
+_CHECKSUM = slice(1, 9)  # of the body, seeded with the format. Later formats keep it, so that damage can be told
 
-Role = Literal["target", "context", "negative"]
 Attribute = str | bool | int | float
 
 
@@ -22,7 +28,7 @@ class _Record(msgspec.Struct, tag=True, omit_defaults=True, frozen=True):
 
 
 class Events(_Record, frozen=True):
-    """Events in columns. A column that no row uses is None. A row that compaction has blanked has a NaN time."""
+    """Events in columns. A column that no row uses is None. A row that has been blanked has a NaN time."""
 
     users: list[str]
     items: list[str]
@@ -31,34 +37,48 @@ class Events(_Record, frozen=True):
     types: list[str] | None = None  # "" where there is none
     values: Floats | None = None  # NaN where there is none
     labels: NDArray[np.int8] | None = None  # -1 where there is none
-    features: Floats | None = None  # [rows, length]
+    features: Floats | None = None  # [rows that have features, length]
     batch: str | None = None  # part of an import, which counts once its `Imported` record follows
+    orders: list[str] | None = None  # "" where there is none
+    featured: Mask | None = None  # which rows have features; None if all do
 
     def __len__(self) -> int:
         return len(self.users)
 
+    @property
+    def has_features(self) -> Mask:
+        return np.full(len(self), self.features is not None) if self.featured is None else self.featured
+
     def where(self, keep: Mask) -> "Events":
         flags = keep.tolist()
-        columns = {name: getattr(self, name) for name in ("users", "items", "times", *_ABSENT)}
-        kept = {
+        kept: dict[str, Any] = {
             name: list(compress(column, flags)) if isinstance(column, list) else column[keep]
-            for name, column in columns.items()
-            if column is not None
+            for name in _ABSENT
+            if (column := getattr(self, name)) is not None
         }
+        if self.features is not None:
+            kept |= {"features": self.features[keep[self.has_features]], "featured": self.has_features[keep]}
         return msgspec.structs.replace(self, **kept)
 
-    def blanked(self, rows: Mask) -> "Events":
-        """Without the content of `rows`. Their keys stay, so that a retry is still known as a duplicate."""
+    def blanked(self, rows: Mask, forgotten: Mask | None = None) -> "Events":
+        """Without the content of `rows`. Keys stay, so that a retry is still known, except those of `forgotten`."""
         columns: dict[str, Any] = {}
-        for name, absent in {**_ABSENT, "users": "", "items": "", "times": np.nan}.items():
-            if name != "keys" and (column := getattr(self, name)) is not None:
+        for name, absent in _ABSENT.items():
+            column, gone = getattr(self, name), forgotten if name == "keys" else rows
+            if column is not None and gone is not None:
                 columns[name] = column = column.copy()
-                for row in np.flatnonzero(rows).tolist():
+                for row in np.flatnonzero(gone).tolist():
                     column[row] = absent
+        if self.features is not None:
+            columns |= {"features": self.features[~rows[self.has_features]], "featured": self.has_features & ~rows}
         return msgspec.structs.replace(self, **columns)
 
 
-_ABSENT: dict[str, Any] = {"keys": 0, "types": "", "values": np.nan, "labels": -1, "features": 0.0}
+_ABSENT: dict[str, Any] = {
+    **dict.fromkeys(("users", "items", "types", "orders"), ""),
+    **{"times": np.nan, "keys": 0, "values": np.nan, "labels": -1},
+}
+NOTHING = Events([], [], np.zeros(0))
 
 
 def joined(parts: Sequence[Events]) -> Events:
@@ -66,19 +86,17 @@ def joined(parts: Sequence[Events]) -> Events:
     if len(parts) == 1:
         return parts[0]
     columns: dict[str, Any] = {}
-    for name in ("users", "items", "times", *_ABSENT):
+    for name, absent in _ABSENT.items():
         pieces = [getattr(part, name) for part in parts]
-        given = next((piece for piece in pieces if piece is not None), None)
+        if (given := next((piece for piece in pieces if piece is not None), None)) is None:
+            continue
+        filled = [[absent] * len(part) if piece is None else piece for piece, part in zip(pieces, parts, strict=True)]
         if isinstance(given, list):
-            filled = (piece or [""] * len(part) for piece, part in zip(pieces, parts, strict=True))
             columns[name] = list(chain.from_iterable(filled))
-        elif given is not None:
-            columns[name] = np.concatenate(
-                [
-                    np.full((len(part), *given.shape[1:]), _ABSENT[name], given.dtype) if piece is None else piece
-                    for piece, part in zip(pieces, parts, strict=True)
-                ]
-            )
+        else:
+            columns[name] = np.concatenate([np.asarray(piece, given.dtype) for piece in filled])
+    if features := [part.features for part in parts if part.features is not None]:
+        columns |= {"features": np.vstack(features), "featured": np.concatenate([part.has_features for part in parts])}
     return Events(**columns)
 
 
@@ -88,13 +106,14 @@ class Item(msgspec.Struct, omit_defaults=True, frozen=True):
     item: str
     title: str | None = None
     categories: list[str] | None = None
-    attributes: dict[str, Attribute] | None = None
+    attributes: dict[str, Attribute | list[Attribute] | None] | None = None
     available: bool | None = None
 
 
 class Items(_Record, frozen=True):
     items: list[Item]
     batch: str | None = None
+    merge: bool = False  # attributes are merged by name and None removes one, where otherwise all are replaced
 
 
 class DeleteItem(_Record, frozen=True):
@@ -113,10 +132,11 @@ class Merge(_Record, frozen=True):
     visitor: str
     user: str
     at: float
+    batch: str | None = None
 
 
 class Erase(_Record, frozen=True):
-    """Compaction replaces `user` with the digests of that ID and of the visitors merged into it."""
+    """`digests` are of the user's ID and of the visitors merged into it. Compaction leaves only those."""
 
     at: float
     user: str | None = None
@@ -145,16 +165,55 @@ class Schema(Rebuild, frozen=True):
     roles: dict[str, Role] | None = None
     features: int | None = None
     max_edges: int | None = None
+    negative_below: dict[str, float] | None = None
 
 
 class Imported(Rebuild, frozen=True):
     batch: str
-    digest: str | None = None  # of an event file's bytes
+    digest: str | None = None  # of the file's bytes
     features: int = 0
+    negative_below: dict[str, float] | None = None  # by the rating scales that the file showed
+    name: str = ""
+    rows: int = 0
+    at: float = 0.0
 
 
 class Activate(Rebuild, frozen=True):
+    """A training run's activation is void if a rollback came after the last entry that the run read."""
+
     version: str
+    at: float = 0.0
+    rollback: bool = False
+    trained_to: int | None = None  # that entry's offset; None unless it is a run's
+
+
+class ClockWentBack(Rebuild, frozen=True):
+    """A server has found that earlier events are dated in the future."""
+
+    at: float
+
+
+class Retraction(Rebuild, frozen=True):
+    """The base of records that take earlier ones back. They hold IDs only as digests, and so can stay for good."""
+
+
+class DeleteEvents(Retraction, frozen=True):
+    """The earlier events that meet every condition. An empty list is no condition."""
+
+    users: list[int] = []
+    items: list[int] = []
+    types: list[int] = []
+    since: float = 0.0
+    until: float = math.inf
+
+
+class UndoMerge(Retraction, frozen=True):
+    visitor: int
+    after: float  # merges up to this time were of somebody who had that ID and was erased
+
+
+class UndoImport(Retraction, frozen=True):
+    batch: str
 
 
 class Compacted(Rebuild, frozen=True):
@@ -176,9 +235,13 @@ Record = (
     | Imported
     | Activate
     | Compacted
+    | ClockWentBack
+    | DeleteEvents
+    | UndoMerge
+    | UndoImport
 )
 
-_REBUILDS = {kind.__name__ for kind in Rebuild.__subclasses__()}
+_REBUILDS = {kind.__name__ for kind in get_args(Record) if issubclass(kind, Rebuild)}
 _encoder = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))
 _decoder = msgspec.msgpack.Decoder(Record, dec_hook=lambda _, parts: parts and _array(*parts))
 
@@ -191,22 +254,51 @@ class _Tagged(msgspec.Struct):
     type: str
 
 
-def is_rebuild(payload: bytes) -> bool:
-    """Far cheaper than decoding the whole record."""
+_tag_decoder = msgspec.msgpack.Decoder(_Tagged)
+
+
+def batch_of(record: Record) -> str | None:
+    """The import that a record is a part of."""
+    return record.batch if isinstance(record, Events | Items | Merge) else None
+
+
+def _body(payload: bytes) -> memoryview:
+    return memoryview(payload)[1 if payload[:1] == b"\x01" else _CHECKSUM.stop :]
+
+
+def kind_of(payload: bytes) -> str | None:
+    """The name of a record's class, if that can be read. Far cheaper than decoding it, and nothing is checked."""
     try:
-        return msgspec.msgpack.decode(memoryview(payload)[1:], type=_Tagged).type in _REBUILDS
-    except msgspec.DecodeError:
-        return False  # `decode` will say what is wrong with it
+        return _tag_decoder.decode(_body(payload)).type
+    except (msgspec.DecodeError, ValueError):
+        return None
+
+
+def is_rebuild(payload: bytes) -> bool:
+    return kind_of(payload) in _REBUILDS
 
 
 def encode(record: Record) -> bytes:
-    return bytes([FORMAT]) + _encoder.encode(record)
+    body = _encoder.encode(record)
+    return b"".join((bytes([FORMAT]), xxh3_64_digest(body, FORMAT), body))
 
 
-def decode(payload: bytes) -> Record:
-    check_format("a record of the log", payload[0], FORMAT)
+def verify(payload: bytes, offset: int) -> None:
+    """Raises as `decode` would, but decodes only a record that has no checksum."""
+    if payload[:1] == b"\x01":
+        decode(payload, offset)
+    elif not payload or payload[_CHECKSUM] != xxh3_64_digest(_body(payload), payload[0]):
+        raise DamagedError(offset, "its checksum is wrong")
+    elif payload[0] > FORMAT:
+        raise FormatError(f"the record at offset {offset} is in format {payload[0]}; this release reads up to {FORMAT}")
+
+
+def decode(payload: bytes, offset: int = 0) -> Record:
+    """`offset` is for the message, should the record be damaged."""
+    if payload[:1] != b"\x01":
+        verify(payload, offset)
     try:
-        record: Record = _decoder.decode(memoryview(payload)[1:])
-    except (msgspec.DecodeError, ValueError) as error:
-        raise FormatError(f"the log holds a damaged record: {error}") from error
+        record: Record = _decoder.decode(_body(payload))
+    except (msgspec.DecodeError, ValueError, TypeError) as error:
+        raise DamagedError(offset, str(error)) from error
     return record

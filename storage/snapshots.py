@@ -19,7 +19,7 @@ from .arrays import CACHE_LINE
 from .atomic import PARTIAL, replacing
 from .errors import FormatError
 
-FORMAT = 2
+FORMAT = 3
 _TRAILER = struct.Struct("<QQQ")  # where the tree starts, the format, and the checksum of all before the trailer
 
 _Tree = TypeVar("_Tree")

@@ -69,7 +69,8 @@ def describe(
     for slot in range(TYPES):
         out[row, FIRST_TYPE + slot] = type_slots[edges.type[edge]] == slot + 1
     for feature in range(min(edges.features.shape[1], out.shape[1] - FIRST_FEATURE)):
-        out[row, FIRST_FEATURE + feature] = scaled(scaling, FIRST_FEATURE + feature, edges.features[edge, feature])
+        number = edges.features[edges.feature_row[edge], feature]
+        out[row, FIRST_FEATURE + feature] = scaled(scaling, FIRST_FEATURE + feature, number)
 
 
 class Inputs(NamedTuple):

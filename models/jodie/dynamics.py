@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage import limits
 from ...storage.arrays import Bytes, Doubles, Floats, Ints, grown, zeros
 from ...storage.graph import Edges, Graph
 from ...storage.ids import digests
@@ -36,7 +35,7 @@ class Vectors(NamedTuple):
 
 def _no_vectors() -> Vectors:
     matrix, times, rows = np.zeros((0, WIDTH), np.float32), np.zeros(0), np.zeros(0, np.int32)
-    return Vectors(matrix, matrix, matrix, times, times, rows, rows, rows, np.zeros(limits.EVENT_TYPES, np.uint8))
+    return Vectors(matrix, matrix, matrix, times, times, rows, rows, rows, np.zeros(1, np.uint8))
 
 
 @dataclass
@@ -54,8 +53,9 @@ class Dynamics:
         if len(graph.items) > self.items:
             self._add_items(graph, version)
         if len(graph.types) > self.types:
-            self.types = len(graph.types)
-            self.vectors.type_slots[: self.types] = version.type_slots(graph.types.names)
+            new, self.types = slice(self.types, len(graph.types)), len(graph.types)
+            self.vectors = self.vectors._replace(type_slots=grown(self.vectors.type_slots, new.stop))
+            self.vectors.type_slots[new] = version.type_slots(graph.types.names[new])
 
     def _add_users(self, graph: Graph, version: Version) -> None:
         new, old = slice(self.users, len(graph.users)), self.vectors

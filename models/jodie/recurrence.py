@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from ...storage.arrays import Bytes, Floats, Ints, aligned, zeros
-from ...storage.graph import NEGATIVE, Edges
+from ...storage.feedback import NEGATIVE
+from ...storage.graph import Edges
 from ...storage.kernels import inlined, kernel
 from ..dense import add_outer, multiply
 from ..simd import WIDTH
@@ -25,12 +26,12 @@ class Stream:
     that was last stored for it, which is how the gradient is truncated.
     """
 
-    def __init__(self, edges: Edges, roles: Bytes, type_slots: Bytes, context_length: int) -> None:
+    def __init__(self, edges: Edges, type_slots: Bytes, context_length: int) -> None:
         count = len(edges.user)
         self.edges, self._type_slots = edges, type_slots
         self.user_rows, self.item_rows, self.last_items, self.last_rows = np.zeros((4, count), np.int32)
         users, items = np.zeros((2, edges.user.max() + 1), np.int32), np.zeros(edges.item.max() + 1, np.int32)
-        _connect(edges, roles, users, items, (self.user_rows, self.item_rows, self.last_items, self.last_rows))
+        _connect(edges, users, items, (self.user_rows, self.item_rows, self.last_items, self.last_rows))
         self.users, self.items = zeros((count + 1, WIDTH), np.float32), zeros((count + 1, WIDTH), np.float32)
         self.contexts = np.zeros((count, context_length), np.float32)
         self.places = np.zeros(count + 1, np.int32)
@@ -99,7 +100,7 @@ class Recurrence(torch.autograd.Function):
 
 
 @kernel
-def _connect(edges: Edges, roles: Bytes, users: Ints, items: Ints, out: tuple[Ints, Ints, Ints, Ints]) -> None:
+def _connect(edges: Edges, users: Ints, items: Ints, out: tuple[Ints, Ints, Ints, Ints]) -> None:
     """For each edge: the rows of its nodes' states, the user's last item (or -1), and the row of that item's state."""
     user_rows, item_rows, last_items, last_rows = out
     for edge in range(len(edges.user)):
@@ -107,7 +108,7 @@ def _connect(edges: Edges, roles: Bytes, users: Ints, items: Ints, out: tuple[In
         user_rows[edge], item_rows[edge], last_items[edge] = users[0, user], items[item], users[1, user] - 1
         last_rows[edge] = items[last_items[edge]] if last_items[edge] >= 0 else 0
         users[0, user] = items[item] = edge + 1
-        if roles[edges.type[edge]] != NEGATIVE:
+        if edges.role[edge] != NEGATIVE:
             users[1, user] = item + 1
 
 

@@ -14,7 +14,8 @@ import torch
 from torch.nn import functional
 
 from ...storage.arrays import Bytes, Floats, Ints, aligned
-from ...storage.graph import TARGET, Edges
+from ...storage.feedback import TARGET
+from ...storage.graph import Edges
 from ..progress import Progress, silent
 from ..signals.popularity import SLOW
 from .cells import SCALE, USER_GAP, Weights
@@ -45,8 +46,8 @@ class Batch(NamedTuple):
 class Trainer:
     """`recur`, `predict` and `softmax` are the kernels, which a benchmark replaces with plain torch."""
 
-    def __init__(self, edges: Edges, roles: Bytes, type_slots: Bytes, weights: Weights, seed: int) -> None:
-        self.stream = Stream(edges, roles, type_slots, weights.scaling.shape[1])
+    def __init__(self, edges: Edges, type_slots: Bytes, weights: Weights, seed: int) -> None:
+        self.stream = Stream(edges, type_slots, weights.scaling.shape[1])
         self.recur: Callable[..., Any] = Recurrence.apply
         self.predict: Callable[..., Any] = Prediction.apply
         self.softmax: Callable[..., Any] = Softmax.apply
@@ -56,7 +57,7 @@ class Trainer:
         self._dense = [torch.from_numpy(aligned(part)).requires_grad_() for part in (weights.cells, *weights[2:])]
         self._random = np.random.default_rng(seed)
         self._noise = aligned((self._random.random(1 << 20, np.float32) >= _DROPOUT) * np.float32(1 / (1 - _DROPOUT)))
-        self._targets = np.flatnonzero(roles[edges.type] == TARGET).astype(np.int32)
+        self._targets = np.flatnonzero(edges.role == TARGET).astype(np.int32)
         self._worth = np.full(len(edges.user), _REPEAT_WORTH, np.float32)
         self._worth[np.unique(edges.user.astype(np.int64) << 32 | edges.item, return_index=True)[1]] = 1.0
         self._worth[edges.item == self.stream.last_items] = 0.0

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...storage import limits
 from ...storage.arrays import Bytes, Ints, Row, Rows
-from ...storage.graph import NEGATIVE, Edges
+from ...storage.feedback import NEGATIVE
+from ...storage.graph import Edges
 from ...storage.kernels import inlined, shared
 from ..signals import links
 from ..signals.counts import Counts, link_weight
@@ -25,7 +26,6 @@ _RECENT, _HABIT = 0.8, 0.99  # how an event's weight falls from one to the next
 class History(NamedTuple):
     edges: Edges
     numbers: Ints  # the user's edges, oldest first
-    roles: Bytes  # by type
     type_slots: Bytes
     user: int  # -1 unless the user is in the graph
     at: float
@@ -47,6 +47,7 @@ def _prefetch_edge(edges: Edges, edge: int) -> None:
     prefetch(edges.item, edge, 0)
     prefetch(edges.time, edge, 0)
     prefetch(edges.type, edge, 0)
+    prefetch(edges.role, edge, 0)
     prefetch(edges.value, edge, 0)
 
 
@@ -62,7 +63,7 @@ def _recall(desk: Desk, history: History) -> None:
         item, time = edges.item[edge], edges.time[edge]
         place, touched = touch(desk, touched, item)
         evidence = desk.evidence[place]
-        if history.roles[edges.type[edge]] == NEGATIVE:
+        if edges.role[edge] == NEGATIVE:
             evidence["taken"] = 1
             continue
         visit += later - time > VISIT_SECONDS

@@ -8,6 +8,7 @@ from ...storage.arrays import Bytes, Floats, Ints, grown
 from ...storage.catalogue import Selection
 from ...storage.graph import Edges
 from ..graphnets.history.reading import Reading
+from ..signals.pairs import DISLIKED, LAST_BIT
 from ..state import State
 from . import evidence, stages
 from .affinity import embeddings_of
@@ -103,7 +104,7 @@ class Ranker:
             filtered=query.selection is not None,
             passing=passing,
             passers=passers,
-            types=query.seen_types | graph.negative_types,
+            types=query.seen_types | DISLIKED * bool(self.state.signals.counts.totals[0]["negatives"]),
             excluded=self._excluded(query),
             restricted=query.candidates is not None,
             given=NO_ITEMS if query.candidates is None else query.candidates,
@@ -120,12 +121,12 @@ class Ranker:
         if at is None:
             at = max(signals.clock, edges.time[numbers[-1]]) if len(numbers) else signals.clock
         slots = self.state.dynamics.vectors.type_slots
-        return evidence.History(edges, numbers, graph.type_roles, slots, query.user, float(at))
+        return evidence.History(edges, numbers, slots, query.user, float(at))
 
     def _excluded(self, query: Query) -> Ints:
         if query.history is None or not query.seen_types:
             return query.excluded
-        seen = query.seen_types >> query.history.type.astype(np.int64) & 1 == 1
+        seen = query.seen_types >> np.minimum(query.history.type, LAST_BIT, dtype=np.int64) & 1 == 1
         return np.concatenate([query.excluded, query.history.item[seen]])
 
 

@@ -129,7 +129,7 @@ def _count_recent(edges: Edges, recent: Ints, type_slots: Bytes, out: Floats) ->
     if not np.isnan(edges.value[recent[-1]]):
         out[VALUE] = np.arcsinh(edges.value[recent[-1]])
     for feature in range(min(edges.features.shape[1], _EVENT_FEATURES)):
-        out[FIRST_FEATURE + feature] = np.arcsinh(edges.features[recent[-1], feature])
+        out[FIRST_FEATURE + feature] = np.arcsinh(edges.features[edges.feature_row[recent[-1]], feature])
 
 
 @inlined

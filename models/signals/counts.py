@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage.adjacency import Adjacency
-from ...storage.arrays import Bytes, Doubles, Ints, Longs, Rows, grown, zeros
-from ...storage.graph import NEGATIVE, TARGET, Edges, Graph
+from ...storage.arrays import Doubles, Ints, Longs, Rows, grown, zeros
+from ...storage.feedback import NEGATIVE, TARGET
+from ...storage.graph import Edges, Graph
 from ...storage.kernels import inlined, kernel
 from ..simd import prefetch
 from . import links, pairs, popularity
@@ -22,7 +23,7 @@ USER = np.dtype([("last_time", "f8"), ("count", "i4"), ("repeats", "i4"), ("rece
 
 _TOTALS = np.dtype(
     [("clock", "f8"), ("last_time", "f8")]
-    + [(name, "i8") for name in ("ticks", "events", "repeats", "pairs", "linked", "pooled")]
+    + [(name, "i8") for name in ("ticks", "events", "repeats", "pairs", "linked", "pooled", "negatives")]
 )
 
 
@@ -78,7 +79,7 @@ class Signals:
             linked = np.count_nonzero(np.bincount(edges.item[: graph.size]))
             self.counts = self.counts._replace(links=grown(self.counts.links, int(linked + linked // 8)))
         reached = start
-        while (reached := _advance(self.counts, edges, graph.type_roles, reached, stop)) < stop:
+        while (reached := _advance(self.counts, edges, reached, stop)) < stop:
             self._make_room(1)
         self.by_user.add(edges.user, edges.time, start, stop)
         self.by_item.add(edges.item, edges.time, start, stop)
@@ -192,7 +193,7 @@ def _prefetch_links(counts: Counts, recent: Ints, item: int) -> None:
 
 
 @kernel
-def _advance(counts: Counts, edges: Edges, roles: Bytes, start: int, stop: int) -> int:
+def _advance(counts: Counts, edges: Edges, start: int, stop: int) -> int:
     """Returns `stop`, or the first edge for which an array must grow."""
     totals = counts.totals[0]
     for edge in range(start, stop):
@@ -208,11 +209,12 @@ def _advance(counts: Counts, edges: Edges, roles: Bytes, start: int, stop: int) 
         prefetch_item(counts, edges.item[later])
         _prefetch_links(counts, counts.users[edges.user[soon]]["recent"], edges.item[soon])
 
-        item, time, role = edges.item[edge], edges.time[edge], roles[edges.type[edge]]
-        repeat = pairs.note(counts.pairs, edges.user[edge], item, edges.type[edge])
+        item, time, role = edges.item[edge], edges.time[edge], edges.role[edge]
+        repeat = pairs.note(counts.pairs, edges.user[edge], edges, edge)
         totals["pairs"] += not repeat
         totals["clock"], totals["last_time"] = max(totals["clock"], min(time, totals["last_time"])), time
         if role == NEGATIVE:
+            totals["negatives"] += 1
             continue
         if counts.items[item]["links"] == 0:
             totals["linked"] += 1

@@ -5,15 +5,17 @@ It makes `exclude_seen` and dislikes exact at a cost that does not grow with a u
 
 import numpy as np
 
-from ...storage import limits
 from ...storage.arrays import Ints, Longs, zeros
+from ...storage.feedback import NEGATIVE
 from ...storage.graph import Edges
 from ...storage.kernels import inlined, kernel
 
 KEY, FACTS = 0, 1
-_COUNT_SHIFT = limits.EVENT_TYPES  # below it, one bit for each type
+LAST_BIT = 46  # each type has a bit, and those from this one on share it
+DISLIKED = 1 << LAST_BIT + 1
+_COUNT_SHIFT = LAST_BIT + 2
 _MOST = (1 << 63 - _COUNT_SHIFT) - 1
-EVERY_TYPE = (1 << _COUNT_SHIFT) - 1
+EVERY_TYPE = DISLIKED - 1
 
 
 @inlined
@@ -42,13 +44,14 @@ def _find(pairs: Longs, key: int) -> int:
 
 
 @inlined
-def note(pairs: Longs, user: int, item: int, kind: int) -> bool:
-    """Count an event of type `kind`. Returns whether the pair had occurred before."""
-    key = _key(user, item)
+def note(pairs: Longs, user: int, edges: Edges, edge: int) -> bool:
+    """Count an edge as `user`'s. Returns whether the pair had occurred before."""
+    key = _key(user, edges.item[edge])
+    bits = 1 << min(int(edges.type[edge]), LAST_BIT) | DISLIKED * (edges.role[edge] == NEGATIVE)
     row = _find(pairs, key)
     facts = pairs[row, FACTS]
     pairs[row, KEY] = key
-    pairs[row, FACTS] = (facts | 1 << np.int64(kind)) + (np.int64(facts >> _COUNT_SHIFT < _MOST) << _COUNT_SHIFT)
+    pairs[row, FACTS] = (facts | bits) + (np.int64(facts >> _COUNT_SHIFT < _MOST) << _COUNT_SHIFT)
     return facts != 0
 
 
@@ -68,7 +71,7 @@ def adopt(pairs: Longs, user: int, edges: Edges, adopted: Ints) -> int:
     """Count these edges as `user`'s too. Returns how many pairs are new."""
     new = 0
     for edge in adopted:
-        new += not note(pairs, user, edges.item[edge], edges.type[edge])
+        new += not note(pairs, user, edges, edge)
     return new
 
 

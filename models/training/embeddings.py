@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...storage.arrays import Floats, Ints, zeros
-from ...storage.graph import NEGATIVE, Edges, Graph
+from ...storage.feedback import NEGATIVE
+from ...storage.graph import Edges, Graph
 from ...storage.ids import digests
 from ...storage.memory import return_freed_memory
 from ..ctdne.embedding import Embedding, Options, embed
@@ -47,7 +48,7 @@ class Embedder:
 
         slots = np.array(Version(types=self.types).type_slots(graph.types.names), np.uint8)
         window = graph.edges.take(slice(max(0, stop - reach), stop))
-        trainer = Trainer(window, graph.type_roles, slots, self._weights, self._seed)
+        trainer = Trainer(window, slots, self._weights, self._seed)
         events = min(_PASSES * len(window.user), 2_500_000)
         trainer.fit(self._tuned, users, int(effort * max(events, 150_000)), effort**0.5, progress)
         self._weights = trainer.weights()
@@ -57,7 +58,7 @@ class Embedder:
 
     def _fit_ctdne(self, edges: Edges, effort: float, progress: Progress) -> tuple[Floats, Floats, Ints]:
         """The users' and the items' unit vectors by graph row, and how many edges each item has."""
-        graph, liked = self._graph, self._graph.type_roles[edges.type] != NEGATIVE
+        graph, liked = self._graph, edges.role != NEGATIVE
         count = len(graph.items)
         options = Options(
             dimensions=WIDTH,

@@ -1,17 +1,17 @@
 """What a prediction can be asked with, and how that becomes a query on the graph's rows."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from ...models.ranking.ranker import NO_ITEMS, Query
-from ...models.signals.pairs import EVERY_TYPE
+from ...models.signals.pairs import EVERY_TYPE, LAST_BIT
 from ...models.state import State
 from ...storage import limits
 from ...storage.arrays import Ints
 from ...storage.catalogue import Selection
+from ...storage.feedback import NEGATIVE
 from ...storage.graph import Edges, Graph
 from .fields import Count, EventType, Id, Number, Offset, Strict, Timestamp, one_error
 from .listing import Attributes, Categories, ListQuery, select
@@ -89,13 +89,13 @@ class PredictBody(Filters):
     def query(self, state: State) -> Query:
         graph, history = state.graph, self.history or []
         # By name, since the store may not have met the type yet.
-        self.exclude += [event.item for event in history if self._rules_out(graph, event.type or "")]
+        self.exclude += [event.item for event in history if self._rules_out(graph, event)]
         query = self.query_for(graph, self.user)
         return query._replace(history=_edges(state, history, query)) if history else query
 
-    def _rules_out(self, graph: Graph, kind: str) -> bool:
-        seen = self.exclude_seen if isinstance(self.exclude_seen, bool) else kind in self.exclude_seen
-        return seen or graph.roles.get(kind) == "negative"
+    def _rules_out(self, graph: Graph, event: PastEvent) -> bool:
+        seen = self.exclude_seen if isinstance(self.exclude_seen, bool) else (event.type or "") in self.exclude_seen
+        return seen or graph.meanings.of(event.type or "").code(event.value) == NEGATIVE
 
 
 def _rows(graph: Graph, items: list[str]) -> Ints:
@@ -106,7 +106,7 @@ def _query(graph: Graph, options: Options, user: str | None, selection: Selectio
     types = (
         EVERY_TYPE * seen
         if isinstance(seen, bool)
-        else sum({1 << row for row in map(graph.types.find, seen) if row >= 0})
+        else sum({1 << min(row, LAST_BIT) for row in map(graph.types.find, seen) if row >= 0})
     )
     row = -1 if user is None else graph.find_user(user)
     return Query(row, options.at, None, selection, _rows(graph, options.exclude), types)
@@ -119,10 +119,10 @@ def _edges(state: State, history: list[PastEvent], query: Query) -> Edges:
     for event in reversed(history):
         time = time - 60 if event.timestamp is None else event.timestamp
         item, kind = graph.items.find(event.item), graph.types.find(event.type or "")
-        if item >= 0 and (kind >= 0 or graph.roles.get(event.type or "") != "negative"):
-            rows.append((0, item, time, max(0, kind), event.value, -1))
+        if item >= 0:
+            role = graph.meanings.of(event.type or "").code(event.value)
+            rows.append((item, time, max(0, kind), role, np.nan if event.value is None else event.value))
     rows.reverse()
-    rows.sort(key=lambda row: row[2])
-    stored: Sequence[Any] = graph.edges[:-1]
-    columns = [np.array([row[index] for row in rows], column.dtype) for index, column in enumerate(stored)]
-    return Edges._make([*columns, np.zeros((len(rows), graph.feature_length), np.float32)])
+    rows.sort(key=lambda row: row[1])
+    names = "item", "time", "type", "role", "value"
+    return graph.edges.unstored(**{name: [row[index] for row in rows] for index, name in enumerate(names)})

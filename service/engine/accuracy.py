@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from ...models.evaluation.metrics import DEPTH, rank_of, recall, reciprocal
 from ...models.ranking.network import trending_network
 from ...models.ranking.ranker import Query, Ranker
-from ...storage.graph import TARGET
+from ...storage.feedback import TARGET
 
 _PER_SECOND = 25.0
 _BURST = 200.0

@@ -72,6 +72,11 @@ class Engine:
         await self.until(lambda: self.state.ledger.rebuilt_at >= offset, 600, "the rebuild has not finished yet")
         return offset
 
+    async def until_current(self) -> None:
+        """Wait until every retraction that the log is known to hold is in effect."""
+        offset = self.state.ledger.backlog.retraction_offset
+        await self.until(lambda: self.state.ledger.rebuilt_at >= offset, 600, "the rebuild has not finished yet")
+
     async def until(self, condition: Callable[[], bool], seconds: float, otherwise: str) -> None:
         try:
             async with asyncio.timeout(seconds):

@@ -1,15 +1,14 @@
 """Building state from the log, by replay or from a snapshot."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...models.state import State
 from ...models.version import Version
 from ...storage import records, snapshots
 from ...storage.errors import FormatError, NotFoundError
-from ...storage.ledger import ledger_in_time_order
 from ...storage.registry import Registry
-from ...storage.store import DivergedError, Entry, Store, entries
+from ...storage.replay import Replay
+from ...storage.store import DivergedError, Store
 from ..logs import log
 from .warmup import with_networks_loaded
 
@@ -27,26 +26,11 @@ def load_version(store: Store, name: str | None) -> Version | None:
 
 def replay(store: Store) -> State:
     """In order of time up to the last rebuild record, and of offset after it."""
-    tail: list[Entry] = []
-    ledger = ledger_in_time_order(_up_to_last_rebuild(entries(store), tail))
+    ledger = Replay(store).up_to_last_rebuild().in_time_order()
     version = load_version(store, ledger.version)
     state = State(ledger, version, ledger.version) if version else State(ledger)
-    _apply(state, tail)
-    state.advance()
+    catch_up(state, store)
     return state
-
-
-def _up_to_last_rebuild(everything: Iterable[Entry], rest: list[Entry]) -> Iterator[Entry]:
-    for entry in everything:
-        rest.append(entry)
-        if records.is_rebuild(entry.payload):
-            yield from rest
-            rest.clear()
-
-
-def _apply(state: State, page: list[Entry]) -> None:
-    for position, payload in page:
-        state.apply(position, records.decode(payload))
 
 
 def catch_up(state: State, store: Store) -> None:
@@ -54,7 +38,8 @@ def catch_up(state: State, store: Store) -> None:
     last = store.last().offset
     while True:
         page = store.read(*state.ledger.position)
-        _apply(state, page)
+        for position, payload in page:
+            state.apply(position, records.decode(payload, position.offset))
         if not page or state.ledger.position.offset >= last:
             return state.advance()
 

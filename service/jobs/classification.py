@@ -16,8 +16,8 @@ from ...storage.files import nodes
 from ...storage.files.network import Network
 from ...storage.graph import Graph
 from ...storage.ids import digests
-from ...storage.ledger import ledger_in_time_order
-from ...storage.store import Store, entries
+from ...storage.replay import ledger_in_time_order
+from ...storage.store import Store
 
 
 class Outcome(NamedTuple):
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
 
 def run_classification(store: Store, file: Path | None, training: Training, progress: Progress) -> Outcome:
     """Labels come from `file`, or else from the catalogue. The caller holds the store's `jobs` lease."""
-    ledger = ledger_in_time_order(entries(store))
+    ledger = ledger_in_time_order(store)
     graph = ledger.graph
     labels = _from_file(graph, file) if file else _from_catalogue(graph)
     rows, (codes, confidence, check) = classify_graph(graph, labels, training, progress)

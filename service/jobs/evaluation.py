@@ -8,18 +8,18 @@ from ...models.progress import Progress
 from ...models.training.pipeline import train
 from ...models.version import Version
 from ...storage.errors import InputError
+from ...storage.feedback import Role
 from ...storage.files.events import EventFile
-from ...storage.ledger import Ledger, settings_of
+from ...storage.ledger import Ledger
 from ...storage.locations import open_store
-from ...storage.records import Role
 from ...storage.registry import Registry
-from ...storage.store import entries
+from ...storage.replay import settings_of
 from .importing import parts_of
 
 
 def ledger_of(file: EventFile, roles: dict[str, Role]) -> Ledger:
     ledger = Ledger()
-    ledger.graph.set_roles(ledger.graph.roles | roles)
+    ledger.graph.set_meanings(ledger.graph.meanings.updated(roles))
     ledger.graph.set_feature_length(file.features.shape[1])
     for part in parts_of(file):
         ledger.enter(part)
@@ -41,11 +41,11 @@ def trained_versions(ledger: Ledger, networks: Wanted, seed: int, progress: Prog
 def stored_version(location: str, ledger: Ledger, validation: bool) -> dict[str, Version]:
     """The store's live version. The ledger takes on the store's event types."""
     with closing(open_store(location, create=False)) as store:
-        stored = settings_of(entries(store))
+        stored = settings_of(store)
         if stored.version is None:
             raise InputError("store: it has no trained version")
         version = Version.from_tensors(Registry(store).load(stored.version))
     if version.until > ledger.graph.edges.time[cuts(ledger.graph.size, validation)[1]]:
         raise InputError(f"store: {stored.version} was trained on events later than those it would be tested on")
-    ledger.graph.set_roles(stored.graph.roles)
+    ledger.graph.set_meanings(stored.graph.meanings)
     return {"full": version}

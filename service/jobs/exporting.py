@@ -9,8 +9,8 @@ from ...storage.files.destinations import GRAPHS, TABLES, VECTORS, check_destina
 from ...storage.files.vectors import write_vectors
 from ...storage.files.writers import event_frame, write_events, write_graph
 from ...storage.graph import Graph
-from ...storage.ledger import ledger_in_time_order
-from ...storage.store import PATIENCE, Store, entries
+from ...storage.replay import ledger_in_time_order
+from ...storage.store import PATIENCE, Store
 
 
 def export_events(store: Store, path: Path, since: float, until: float) -> int:
@@ -34,7 +34,7 @@ def export_graph(store: Store, path: Path, since: float, until: float) -> int:
 
 def _whole_graph(store: Store) -> Graph:
     with store.lease("history", PATIENCE):  # a compaction under the reader could show it half of an erasure
-        return ledger_in_time_order(entries(store), capped=False).graph
+        return ledger_in_time_order(store, capped=False).graph
 
 
 def export_embeddings(store: Store, path: Path, dynamic: bool) -> int:

@@ -7,14 +7,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from ...models.progress import Progress
-from ...storage import limits, records
+from ...storage import records
 from ...storage.errors import ConflictError, InputError
 from ...storage.files.events import EventFile
 from ...storage.files.items import ItemFile
 from ...storage.ids import digests
-from ...storage.ledger import settings_of
 from ...storage.records import Events, Imported, Item, Items, Record
-from ...storage.store import PATIENCE, Appended, Store, entries
+from ...storage.replay import settings_of
+from ...storage.store import PATIENCE, Appended, Store
 
 _ROWS = 16_384  # in a part
 
@@ -46,15 +46,12 @@ def parts_of(file: EventFile, batch: str | None = None) -> Iterator[Events]:
 def import_events(store: Store, file: EventFile, progress: Progress) -> int:
     """Returns the offset of the closing record."""
     batch, features = secrets.token_hex(8), file.features.shape[1]
-    types = set(file.frame["type"].drop_nulls().unique())
     with store.lease("history", PATIENCE):
-        past = settings_of(entries(store))
-        if file.digest in past.imports:
+        past = settings_of(store)
+        if any(each.digest == file.digest for each in past.imports):
             raise AlreadyImportedError("this file has been imported before, so nothing was added")
         if features and (length := past.graph.feature_length) not in (0, features):
             raise InputError(f"features: the file has {features} for each event, and the store takes {length}")
-        if types and len(_types_in(store) | types | {""}) > limits.EVENT_TYPES:
-            raise InputError(f"type: with this file the store would have over {limits.EVENT_TYPES - 1} event types")
         return _append(store, parts_of(file, batch), len(file.frame), Imported(batch, file.digest, features), progress)
 
 
@@ -63,13 +60,6 @@ def import_items(store: Store, file: ItemFile, progress: Progress) -> int:
     parts = (Items([Item(**row) for row in rows[start : start + 2_048]], batch) for start in range(0, len(rows), 2_048))
     with store.lease("history", PATIENCE):
         return _append(store, parts, len(rows), Imported(batch), progress)
-
-
-def _types_in(store: Store) -> set[str]:
-    types: set[str] = set()
-    for _, payload in entries(store):
-        types.update(getattr(records.decode(payload), "types", None) or ())
-    return types
 
 
 def _append(store: Store, parts: Iterator[Events | Items], rows: int, closing: Record, progress: Progress) -> int:

@@ -44,14 +44,14 @@ class Lookout:
             await asyncio.sleep(1)
 
     def _note(self, entry: Entry) -> None:
-        ledger, record = self._ledger, records.decode(entry.payload)
+        ledger, record = self._ledger, records.decode(entry.payload, entry.position.offset)
         ledger.position = entry.position
         ledger.backlog.note(entry.position.offset, record)
         match record:
             case records.Merge() | records.Erase():
                 ledger.enter(record)
-            case records.Events(users, _, times) if ledger.graph.tombstones and ledger.graph.buried(users, times).any():
-                ledger.backlog.unclean_offset = entry.position.offset  # a server took it before it saw the erasure
+            case records.Events():
+                ledger.screen(record)
 
 
 async def run_trainer(store: Store, settings: Settings) -> None:

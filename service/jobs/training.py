@@ -8,9 +8,10 @@ from ...models.risk.features import DAY
 from ...models.training.gate import Verdict
 from ...models.training.pipeline import TooFewEventsError, train
 from ...storage import records
-from ...storage.ledger import Ledger, ledger_in_time_order, settings_of
+from ...storage.ledger import Ledger
 from ...storage.registry import Description, Registry
-from ...storage.store import Store, entries
+from ...storage.replay import ledger_in_time_order, settings_of
+from ...storage.store import Store
 from ..engine.recovery import load_version
 from ..settings import Settings
 from .risk import refitted, with_forecast
@@ -22,7 +23,7 @@ _REPORT_SECONDS = 0.5
 def run_training(store: Store, settings: Settings, progress: Progress) -> Job:
     """The caller holds the store's `jobs` lease."""
     started = time.time()
-    ledger = ledger_in_time_order(entries(store))
+    ledger = ledger_in_time_order(store)
     job = write_job(store, Job(ledger.backlog.requested_job or secrets.token_hex(6), "running", started=started))
 
     def report(stage: str, done: float) -> None:
@@ -68,7 +69,7 @@ def _publish(store: Store, ledger: Ledger, verdict: Verdict, started: float) -> 
     name, now = registry.next_version(ledger.version), time.time()
     description = Description(name, now, ledger.position.offset, size, now - started, *verdict[1:])
     registry.publish(description, verdict.version.tensors())
-    live = settings_of(entries(store, ledger.position.offset)).version or ledger.version  # a rollback may have come
+    live = settings_of(store).version  # a rollback may have come
     activated_at = store.append(records.encode(records.Activate(name))).position.offset if verdict.passed else 0
     registry.prune(live)
     return description, activated_at

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import polars as pl
 
 from ..arrays import Longs
@@ -14,7 +13,7 @@ from ..errors import InputError
 from ..graph import Graph
 from .cells import ESCAPED
 
-_TEXTS = "user", "item", "type"
+_TEXTS = "user", "item", "type", "order"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]"
 _NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
 
@@ -30,12 +29,14 @@ def event_frame(graph: Graph, rows: Longs) -> pl.DataFrame:
         }
     )
     optional = [
-        pl.Series("type", [None, *graph.types.names[1:]], pl.String).gather(edges.type[rows].astype(np.int32)),
+        pl.Series("type", [None, *graph.types.names[1:]], pl.String).gather(edges.type[rows]),
         pl.Series("value", edges.value[rows], nan_to_null=True),
         pl.Series("label", edges.label[rows]).replace(-1, None),
+        pl.Series("order", [None, *graph.orders.names[1:]], pl.String).gather(edges.order[rows]),
     ]
     if graph.feature_length:
-        optional.append(pl.Series("features", edges.features[rows], pl.Array(pl.Float32, graph.feature_length)))
+        features = edges.features[edges.feature_row[rows]]
+        optional.append(pl.Series("features", features, pl.Array(pl.Float32, graph.feature_length)))
     return frame.with_columns(column for column in optional if column.count())
 
 

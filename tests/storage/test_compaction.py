@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from nextedge.storage import compaction, records
 from nextedge.storage.compaction import compact
-from nextedge.storage.ledger import ledger_in_time_order
 from nextedge.storage.records import Erase, Events, Imported, Item, Items, Labels, Merge
+from nextedge.storage.replay import ledger_in_time_order
 from nextedge.storage.sqlite import SqliteStore
 from nextedge.storage.store import entries
 
@@ -45,7 +45,7 @@ def store_of(log):
 
 
 def meaning(store):
-    graph = ledger_in_time_order(entries(store)).graph
+    graph = ledger_in_time_order(store).graph
     users, items, edges = graph.users.names, graph.items.names, graph.edges
     return {
         "edges": [(users[edges.user[n]], items[edges.item[n]], edges.time[n]) for n in range(graph.size)],
@@ -98,7 +98,7 @@ def test_a_compaction_that_is_killed_can_be_run_again(log, rewrites):
 @given(LOGS, USERS)
 def test_no_byte_of_an_erased_persons_ids_stays_in_the_folder(log, user):
     with store_of(log) as store:
-        names = ledger_in_time_order(entries(store)).graph.names_of(user)
+        names = ledger_in_time_order(store).graph.names_of(user)
         compact(store, store.append(records.encode(Erase(10.0, user))).position.offset, 0)
         store.scrub()
         content = b"".join(path.read_bytes() for path in store.folder.rglob("*") if path.is_file())

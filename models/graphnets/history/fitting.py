@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ....storage.arrays import Ints
-from ....storage.graph import NEGATIVE, Graph
+from ....storage.feedback import NEGATIVE
+from ....storage.graph import Graph
 from ....storage.ids import digests
 from ...progress import Progress
 from ...statics import rows_of
@@ -57,6 +58,6 @@ class NetworkFitter:
     def _events(self, version: Version, stop: int) -> tuple[Ints, Ints]:
         """Users, and items as the networks number them."""
         graph, window = self._graph, slice(max(0, stop - WINDOW), stop)
-        liked = graph.type_roles[graph.edges.type[window]] != NEGATIVE
+        liked = graph.edges.role[window] != NEGATIVE
         rows = rows_of(version.statics.item_digests, digests(graph.items.names)) - 1
         return graph.edges.user[window][liked], rows[graph.edges.item[window][liked]]

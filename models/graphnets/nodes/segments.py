@@ -7,7 +7,8 @@ import numpy as np
 from ....storage.arrays import Ints
 from ....storage.classes import Kind
 from ....storage.errors import InputError
-from ....storage.graph import NEGATIVE, Graph
+from ....storage.feedback import NEGATIVE
+from ....storage.graph import Graph
 from ...ctdne.embedding import Options, embed
 from ...progress import Progress, silent
 from ..descent import find_device
@@ -43,7 +44,7 @@ def classify_graph(
     """
     find_device(training.device)
     edges = np.arange(max(0, graph.size - WINDOW), graph.size)
-    edges = edges[graph.type_roles[graph.edges.type[edges]] != NEGATIVE]
+    edges = edges[graph.edges.role[edges] != NEGATIVE]
     edges = edges[graph.catalogue.present(graph.edges.item[edges])]
     own, other = (graph.edges.item, graph.edges.user) if labels.kind == "item" else (graph.edges.user, graph.edges.item)
     (rows, sources), (others, targets) = (np.unique(column[edges], return_inverse=True) for column in (own, other))

@@ -4,6 +4,8 @@ from . import (
     atlas,
     catalogue,
     classes,
+    deletions,
+    event_types,
     events,
     labels,
     neighbors,
@@ -22,6 +24,8 @@ from . import (
 # In the order of the API reference.
 ROUTERS = [
     events.router,
+    deletions.router,
+    event_types.router,
     predictions.router,
     sequences.router,
     classes.router,

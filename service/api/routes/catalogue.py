@@ -1,15 +1,14 @@
-"""Item metadata, and the roles of event types."""
+"""Item metadata."""
 
 from typing import Annotated, NotRequired
 
-from fastapi import APIRouter, Body, Query, Request
+from fastapi import APIRouter, Query, Request
 from pydantic import ConfigDict, Field, StrictBool, with_config
 from typing_extensions import TypedDict
 
 from ....storage import limits, records
-from ....storage.records import Role
 from ..context import Live, query_of_only
-from ..fields import Attribute, EventType, Id, Name
+from ..fields import Attribute, Id, Name
 from ..listing import Metadata, metadata_of
 from ..nodes import Node
 from ..replies import Json, Written
@@ -35,10 +34,6 @@ class Item(Metadata):
     item: str
 
 
-class EventTypes(TypedDict):
-    types: dict[str, Role]
-
-
 _reader = RowReader(ItemUpdate)
 
 
@@ -60,20 +55,3 @@ async def get_item(engine: Live, item: Annotated[Id, Query()]) -> Json:
 async def delete_item(engine: Live, item: Annotated[Id, Query()]) -> Json:
     """Remove an item and its metadata from every answer. Later events do not bring it back; an upsert does."""
     return Json({"offset": (await engine.write(records.DeleteItem(item))).offset})
-
-
-@router.get("/v1/event-types", response_model=EventTypes)
-async def get_event_types(engine: Live) -> Json:
-    graph = engine.state.graph
-    return Json({"types": dict.fromkeys(graph.types.names[1:], "target") | graph.roles})
-
-
-@router.put("/v1/event-types", response_model=Written)
-async def set_event_types(
-    engine: Live, types: Annotated[dict[EventType, Role], Body(embed=True, max_length=limits.EVENT_TYPES)]
-) -> Json:
-    """Set the roles of these types, for past events too. A type with no role is a target."""
-    ledger = engine.state.ledger
-    if not ledger.stale and types.items() <= ledger.graph.roles.items():
-        return Json({"offset": engine.offset})  # apps say this at each start, and a rebuild replays the whole log
-    return Json({"offset": await engine.rebuild_with(records.Schema(roles=types))})

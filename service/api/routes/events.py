@@ -11,7 +11,6 @@ from typing_extensions import TypedDict
 
 from ....storage import limits
 from ....storage.errors import InputError
-from ....storage.graph import Graph
 from ....storage.ids import digests
 from ....storage.ledger import Admitted
 from ....storage.records import Events
@@ -33,6 +32,7 @@ class Event(TypedDict):
     type: NotRequired[EventType | None]
     value: NotRequired[Number | None]
     label: NotRequired[Label | None]
+    order: NotRequired[Id | None]
     features: NotRequired[Annotated[list[Number], Field(max_length=limits.FEATURES, fail_fast=True)] | None]
 
 
@@ -64,15 +64,14 @@ async def shortcut(engine: Engine, query: bytes, body: bytes) -> Json:
 async def ingest(engine: Engine, rows: list[Event], problems: list[Problem], skip: bool) -> Ingested:
     """`rows` are those of a request that have no entry in `problems`."""
     graph, given = engine.state.graph, set().union(*rows)
-    if "features" in given or "type" in given:
-        rows, problems = _fitting(graph, rows, problems)
+    if "features" in given:
+        rows, problems = _fitting(graph.feature_length, rows, problems)
     if problems and not skip:
         raise ProblemsError(problems)
     events, now = _columns(rows, given, graph.feature_length), time.time()
     ahead = events.times > now + limits.FUTURE_SECONDS
     events.times[ahead | np.isnan(events.times)] = now
-    if graph.tombstones and (buried := graph.buried(events.users, events.times)).any():
-        events = events.where(~buried)
+    events = engine.state.ledger.without_erased(events)
     offset, change = await engine.write(events) if len(events) else (engine.offset, None)
     accepted = int(np.count_nonzero(change.rows)) if isinstance(change, Admitted) else 0
     clamped = int(np.count_nonzero(ahead))
@@ -82,21 +81,16 @@ async def ingest(engine: Engine, rows: list[Event], problems: list[Problem], ski
     return reply
 
 
-def _fitting(graph: Graph, rows: list[Event], problems: list[Problem]) -> tuple[list[Event], list[Problem]]:
-    """Move to the problems the rows that this store's feature length or number of types rules out."""
-    length, types, good = graph.feature_length, set(graph.types.names), []
+def _fitting(length: int, rows: list[Event], problems: list[Problem]) -> tuple[list[Event], list[Problem]]:
+    """Move to the problems the rows whose features are not of this store's length."""
+    good = []
     for number, row in numbered(rows, problems):
-        features, kind = row.get("features"), row.get("type") or ""
-        if features is not None and len(features) != length:
+        if (features := row.get("features")) is not None and len(features) != length:
             message = (
                 f"has {len(features)} numbers, and this store takes {length}; NEXTEDGE_FEATURES or an import sets that"
             )
             problems.append(Problem(row=number, field="features", message=message))
-        elif kind not in types and len(types) >= limits.EVENT_TYPES:
-            message = f"the store has reached its limit of {limits.EVENT_TYPES - 1} event types"
-            problems.append(Problem(row=number, field="type", message=message))
         else:
-            types.add(kind)
             good.append(row)
     return good, by_row(problems)
 
@@ -107,14 +101,15 @@ def _columns(rows: list[Any], given: set[str], feature_length: int) -> Events:
     if "id" in given:
         ids = [row.get("id") or "" for row in rows]
         columns["keys"] = digests(ids) * np.fromiter(map(bool, ids), np.bool_, len(ids))
-    if "type" in given:
-        columns["types"] = [row.get("type") or "" for row in rows]
+    for name in given & {"type", "order"}:
+        columns[f"{name}s"] = [row.get(name) or "" for row in rows]
     if "value" in given:
         columns["values"] = np.array([row.get("value") for row in rows], np.float32)
     if "label" in given:
         columns["labels"] = np.array([-1 if (label := row.get("label")) is None else label for row in rows], np.int8)
     if "features" in given and feature_length:
-        absent = [0.0] * feature_length
-        columns["features"] = np.array([row.get("features") or absent for row in rows], np.float32)
+        features = [row.get("features") for row in rows]
+        columns["features"] = np.array([*filter(None, features)], np.float32).reshape(-1, feature_length)
+        columns["featured"] = np.fromiter(map(bool, features), np.bool_, len(rows))
     times = np.array([row.get("timestamp") for row in rows], np.float64)
     return Events([row["user"] for row in rows], [row["item"] for row in rows], times, **columns)

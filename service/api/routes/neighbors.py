@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from fastapi import APIRouter, Query
 from pydantic import Field
@@ -32,6 +32,7 @@ class Edge(TypedDict):
     type: str | None
     value: float | None
     label: int | None
+    order: NotRequired[str]
 
 
 class Neighbors(TypedDict):
@@ -86,17 +87,18 @@ def shown_edges(graph: Graph, numbers: Ints) -> list[Edge]:
     """Those of these edges whose user and item still exist."""
     edges, users, items, types = graph.edges, graph.users.names, graph.items.names, graph.types.names
     numbers = numbers[graph.catalogue.present(edges.item[numbers])]
-    return [
-        {
-            "user": users[graph.merged_into.get(user, user)],
-            "item": items[item],
-            "timestamp": time,
-            "type": types[kind] or None,
-            "value": None if math.isnan(value) else float(f"{value:.7g}"),
-            "label": None if label < 0 else label,
-        }
-        for user, item, time, kind, value, label in zip(
-            *(column[numbers].tolist() for column in edges[:-1]), strict=True
-        )
-        if user not in graph.gone
-    ]
+    columns, shown = (edges.user, edges.item, edges.time, edges.type, edges.value, edges.label, edges.order), []
+    for user, item, time, kind, value, label, order in zip(*(each[numbers].tolist() for each in columns), strict=True):
+        if user not in graph.gone:
+            edge: Edge = {
+                "user": users[graph.merged_into.get(user, user)],
+                "item": items[item],
+                "timestamp": time,
+                "type": types[kind] or None,
+                "value": None if math.isnan(value) else float(f"{value:.7g}"),
+                "label": None if label < 0 else label,
+            }
+            if order:
+                edge["order"] = graph.orders.names[order]
+            shown.append(edge)
+    return shown

@@ -87,7 +87,7 @@ def _events(graph: Graph, message: Message) -> list[Event]:
         raise InputError("userId: give it or anonymousId")
     if not name:
         raise InputError("event: is required")
-    if name.lower() in _NOT_CHOICES and name not in graph.roles:
+    if name.lower() in _NOT_CHOICES and name not in graph.meanings.roles:
         return []
     return [
         Event(

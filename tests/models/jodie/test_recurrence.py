@@ -11,7 +11,6 @@ from nextedge.models.ranking.ranker import Query, Ranker
 from nextedge.models.state import State
 from nextedge.models.statics import no_statics
 from nextedge.models.version import Version
-from nextedge.storage.graph import Edges
 
 EVENTS, USERS, ITEMS, FEATURES = 60, 5, 7, 3
 
@@ -28,11 +27,11 @@ def world():
         features=random.normal(size=(EVENTS, FEATURES)).astype(np.float32),
     )
     graph = ledger.graph
-    edges = Edges._make(column[:EVENTS] for column in graph.edges)
-    weights = Trainer(edges, graph.type_roles, np.ones(1, np.uint8), initial_weights(FEATURES), 0).weights()
+    edges = graph.edges.take(slice(EVENTS))
+    weights = Trainer(edges, np.ones(1, np.uint8), initial_weights(FEATURES), 0).weights()
     noisy = {name: random.normal(0, 0.4, getattr(weights, name).shape) for name in ("cells", "drift", "predictor")}
     weights = weights._replace(**{name: values.astype(np.float32) for name, values in noisy.items()})
-    stream = Stream(edges, graph.type_roles, np.ones(1, np.uint8), weights.scaling.shape[1])
+    stream = Stream(edges, np.ones(1, np.uint8), weights.scaling.shape[1])
     stream.describe(weights.scaling)
     return ledger, weights, stream
 

@@ -11,7 +11,6 @@ from nextedge.models.signals import links
 from nextedge.models.signals.pairs import EVERY_TYPE
 from nextedge.models.state import State
 from nextedge.storage import limits
-from nextedge.storage.graph import Edges
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +61,7 @@ def test_a_query_leaves_nothing_behind_for_the_next(ranker):
 
 def test_a_given_history_ranks_as_the_stored_one_does(ranker):
     state = ranker.state
-    history = Edges._make(column[state.signals.by_user.of(9)] for column in state.graph.edges)
+    history = state.graph.edges.take(state.signals.by_user.of(9))
     np.testing.assert_array_equal(ranker.rank(Query(history=history), 20), ranker.rank(Query(9), 20))
 
 

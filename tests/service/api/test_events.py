@@ -136,14 +136,29 @@ def test_concurrent_senders_each_get_their_own_counts(api, own):
     assert sorted(reply["accepted"] - size for size, reply in enumerate(replies)) == [0] * 23 + [1]
 
 
-def test_a_store_fixes_its_feature_length_and_limits_its_types(tmp_path, refusal):
+def test_a_store_fixes_its_feature_length(tmp_path, refusal):
     event = {"user": "u", "item": "i"}
     with Server(tmp_path / "store", features=2) as server:
         assert server.post("/v1/events", [event, {**event, "features": [1, 2]}])["accepted"] == 2
         assert "takes 2" in refusal(server.http.post("/v1/events", json={**event, "features": [1, 2, 3]}))
         not_finite = json.dumps({**event, "features": [1, float("nan")]})
         assert refusal(server.http.post("/v1/events", content=not_finite)).startswith("row 0, features.1: ")
-        typed = [{**event, "type": f"type {n}"} for n in range(48)]
-        assert refusal(server.http.post("/v1/events", json=typed)).startswith("row 47, type: ")
-        assert server.post("/v1/events", typed[:47])["accepted"] == 47
-        assert server.predict(user="u", exclude_seen=["type 46"]) == []
+
+
+def test_one_row_with_features_does_not_pad_the_others(tmp_path):
+    event = {"user": "u", "item": "i"}
+    with Server(tmp_path / "store", features=1_024) as server:
+        server.post("/v1/events", [{**event, "features": [0.5] * 1_024}, *[event] * 9_999])
+        assert sum(path.stat().st_size for path in server.store.glob("log.sqlite*")) < 1e6
+
+
+def test_event_types_never_run_out(api, own):
+    api.post("/v1/events", [{"user": own + "junk", "item": own, "type": f"{own}{n}"} for n in range(300)])
+    api.post("/v1/events", {"user": own, "item": own, "type": own + "purchase"})
+    assert [edge["type"] for edge in api.get("/v1/neighbors", user=own)["edges"]] == [own + "purchase"]
+    assert api.predict(user=own, candidates=[own], exclude_seen=[own + "purchase"]) == []
+
+
+def test_an_event_keeps_its_order(api, own):
+    api.post("/v1/events", [{"user": own, "item": "a", "order": 1001}, {"user": own, "item": "b"}])
+    assert [edge.get("order") for edge in api.get("/v1/neighbors", user=own)["edges"]] == [None, "1001"]

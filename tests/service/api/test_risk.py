@@ -12,9 +12,8 @@ from nextedge.service.jobs import risk, training
 from nextedge.service.jobs.scheduler import training_due
 from nextedge.service.settings import Settings
 from nextedge.storage import records
-from nextedge.storage.ledger import ledger_in_time_order
 from nextedge.storage.locations import open_store
-from nextedge.storage.store import entries
+from nextedge.storage.replay import ledger_in_time_order
 
 DAY = 86_400
 
@@ -129,14 +128,14 @@ def test_later_labels_go_live_even_if_the_gate_rejects_the_run(tmp_path, monkeyp
 
     def run(passed):
         monkeypatch.setattr(training, "train", lambda *_, **__: Verdict(Version(), passed, "judged", {}))
-        job, ledger = training.run_training(store, settings, silent), ledger_in_time_order(entries(store))
+        job, ledger = training.run_training(store, settings, silent), ledger_in_time_order(store)
         assert not training_due(ledger.backlog, settings, 1e11)
         return job.state, ledger.version, set(Forecast.of(load_version(store, ledger.version)).heads)
 
     assert run(True) == ("succeeded", "v1", {"churn"})
     assert run(False) == ("rejected", "v1", {"churn"})
     store.append(records.encode(records.Labels(BANNED, [END] * len(BANNED), [1] * len(BANNED))))
-    assert training_due(ledger_in_time_order(entries(store)).backlog, settings, 1e11)
+    assert training_due(ledger_in_time_order(store).backlog, settings, 1e11)
     assert run(False) == ("succeeded", "v4", {"churn", "state_change"})
     store.close()
 

@@ -1,0 +1,89 @@
+"""Reading a store's log from its start into a ledger.
+
+A first pass finds the rebuild records, which is cheap. The second takes in every record, as they correct it.
+"""
+
+from collections.abc import Iterator
+
+from . import records
+from .corrections import Corrections
+from .ledger import Admitted, Change, Ledger
+from .memory import return_freed_memory
+from .records import Events, Rebuild, Record
+from .registry import Registry
+from .store import Entry, Store, entries
+
+
+class Replay:
+    """One reading of the log up to offset `until`, which defaults to its end as it is now."""
+
+    def __init__(self, store: Store, until: int | None = None) -> None:
+        self._store, self.until = store, store.last().offset if until is None else until
+        found = (entry for entry in entries(store, until=self.until) if records.is_rebuild(entry.payload))
+        decoded = ((position.offset, records.decode(payload, position.offset)) for position, payload in found)
+        self._rebuilds = [(offset, record) for offset, record in decoded if isinstance(record, Rebuild)]
+        self.corrections = Corrections(self._rebuilds)
+
+    def up_to_last_rebuild(self) -> "Replay":
+        self.until = self._rebuilds[-1][0] if self._rebuilds else 0
+        return self
+
+    def settings(self) -> Ledger:
+        """A ledger of the rebuild records alone: event types, feature length, imports and the live version."""
+        ledger = Ledger()
+        for offset, record in self._rebuilds:
+            ledger.configure(offset, self.corrections.retracted(offset, record))
+        return ledger
+
+    def into(self, ledger: Ledger, redated: bool = True) -> Iterator[tuple[int, Record, Change]]:
+        """Yields each record as it takes effect, with its offset: the parts of an import just before its end."""
+        staged: dict[str, list[Entry]] = {}
+        for entry in entries(self._store, until=self.until):
+            record = self._record(entry, redated)
+            change = ledger.apply(entry.position, record)
+            if batch := records.batch_of(record):
+                staged.setdefault(batch, []).append(entry)
+                continue
+            ledger.configure(entry.position.offset, record)
+            parts = staged.pop(record.batch, [])[::-1] if isinstance(record, records.Imported) else []
+            while parts:
+                part = self._record(last := parts.pop(), redated)
+                yield last.position.offset, part, ledger.enter(part)
+            yield entry.position.offset, record, change
+
+    def _record(self, entry: Entry, redated: bool) -> Record:
+        offset = entry.position.offset
+        record = self.corrections.retracted(offset, records.decode(entry.payload, offset))
+        return self.corrections.redated(offset, record) if redated else record
+
+    def in_time_order(self, capped: bool = True) -> Ledger:
+        """The ledger of these entries, as if a rebuild record ended them."""
+        live = self.settings().version
+        trained_to = next((each.offset for each in Registry(self._store).describe() if each.version == live), 0)
+        ledger = Ledger(trained_to=trained_to)
+        for _ in self.into(ledger):
+            if capped and ledger.graph.size > 2 * ledger.max_edges:
+                ledger.graph = ledger.graph.in_time_order(ledger.max_edges)
+        ledger.graph = ledger.graph.in_time_order(ledger.max_edges if capped else None)
+        return_freed_memory()
+        return ledger
+
+
+def settings_of(store: Store) -> Ledger:
+    return Replay(store).settings()
+
+
+def ledger_in_time_order(store: Store, capped: bool = True) -> Ledger:
+    return Replay(store).in_time_order(capped)
+
+
+def stored_events(store: Store) -> Iterator[Events]:
+    """The events that were admitted and not deleted, in parts and as they were sent. Only IDs are kept in memory.
+
+    A user who has been erased is among them until the next compaction.
+    """
+    ledger = Ledger()
+    for _, record, change in Replay(store).into(ledger, redated=False):
+        ledger.graph.drop_edges()
+        if isinstance(record, Events) and isinstance(change, Admitted) and change.rows.any():
+            yield record if change.rows.all() else record.where(change.rows)
