@@ -8,14 +8,19 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from . import limits
 from .arrays import Bytes, Ints, Mask, Rows, grown
+from .ids import Ids
 from .records import Item
-from .terms import Condition, Terms, term
+from .terms import Condition, Terms, attribute_terms, category_keys
 
 SHOWN, HIDDEN, DELETED = 0, 1, 2
 
 LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("listed", "?")])
 """An item's row. `topics` has two bits set for each category, so that kernels can compare categories."""
+
+PLACEHOLDERS = "(not set)", "(other)", "(none)", "undefined", "[object Object]"
+"""What analytics tools and broken tracking code send where there is no item."""
 
 _NEWEST = 256
 _SELECTIONS = 128
@@ -32,6 +37,12 @@ class Selection(NamedTuple):
 
 def _status(item: Item) -> int:
     return HIDDEN if item.available is False else SHOWN
+
+
+def merged_attributes(old: Item | None, update: Item) -> dict[str, Any]:
+    """Writers refuse a result that is over the limit. Two of them can pass it together, and then it is cut."""
+    both = ((old and old.attributes) or {}) | (update.attributes or {})
+    return {name: value for name, value in both.items() if value is not None}
 
 
 @dataclass
@@ -54,6 +65,12 @@ class Catalogue:
     def reserve(self, items: int) -> None:
         self.listings, self.status = grown(self.listings, items), grown(self.status, items)
 
+    def hide_placeholders(self, items: Ids) -> None:
+        """Their events are kept, but they are in no list until they are listed."""
+        for row in map(items.find, PLACEHOLDERS):
+            if row >= 0 and self.status[row] == SHOWN and row not in self.metadata:
+                self.status[row] = HIDDEN
+
     def shown(self, rows: Any) -> Mask:
         """Which of these items may be in a list: those neither hidden nor deleted."""
         shown: Mask = self.status[rows] == SHOWN
@@ -68,19 +85,20 @@ class Catalogue:
         return _decode(self.metadata[row]) if row in self.metadata else None
 
     def upsert(self, rows: Iterable[int], updates: Iterable[Item], merge: bool = False) -> None:
+        """A field that is None stays as it was. With `merge`, so do the attributes that an update does not name."""
         if self.terms.used > 2 * self.terms.live + _SLACK:
             self.terms, moved = self.terms.without_gaps()
             self.listings["first_term"] = moved[self.listings["first_term"]]
         before = self.terms.live
         terms: list[tuple[int, float, int]] = []
-        for row, update in self._updated(rows, updates).items():
+        for row, update in self._updated(rows, updates, merge).items():
             self._drop_terms(row)
             first, topics = len(terms), 0
-            for category in update.categories or ():
-                key, _ = term(None, category)
+            for key in dict.fromkeys(key for category in update.categories or () for key in category_keys(category)):
                 topics |= 1 << key % 64 | 1 << (key >> 6) % 64
                 terms.append((key, 0.0, row))
-            terms += [(*term(name, value), row) for name, value in (update.attributes or {}).items()]
+            for name, value in (update.attributes or {}).items():
+                terms += [(*found, row) for found in attribute_terms(name, value)] if value is not None else ()
             self.listings[row] = topics, self.terms.used + first, len(terms) - first, True
             self.status[row] = _status(update)
         self.terms.add(terms)
@@ -88,12 +106,16 @@ class Catalogue:
         if terms or self.terms.live != before:
             self._selections.clear()
 
-    def _updated(self, rows: Iterable[int], updates: Iterable[Item]) -> dict[int, Item]:
+    def _updated(self, rows: Iterable[int], updates: Iterable[Item], merge: bool) -> dict[int, Item]:
         """Store the metadata, and return the items whose terms may have changed. A change of stock does not."""
         changed = {}
         for row, update in zip(rows, updates, strict=True):
             same_terms = update.categories is None and update.attributes is None
-            if old := self.get(row):
+            old = self.get(row)
+            if merge and update.attributes is not None:
+                kept = islice(merged_attributes(old, update).items(), limits.ATTRIBUTES)
+                update = msgspec.structs.replace(update, attributes=dict(kept))
+            if old:
                 given = {name: value for name, value in msgspec.structs.asdict(update).items() if value is not None}
                 update = msgspec.structs.replace(old, **given)
             self.metadata[row] = _encode(update)

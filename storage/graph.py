@@ -131,8 +131,10 @@ class Graph:
         return owners
 
     def intern_items(self, names: list[str]) -> Ints:
-        rows = self.items.intern(names)
+        known, rows = len(self.items), self.items.intern(names)
         self.catalogue.reserve(len(self.items))
+        if len(self.items) > known:
+            self.catalogue.hide_placeholders(self.items)
         return rows
 
     def add(self, events: Events) -> None:

@@ -19,3 +19,9 @@ TITLE_LENGTH = 1_024
 CATEGORIES = 32
 ATTRIBUTES = 64
 ATTRIBUTE_LENGTH = 4_096
+ATTRIBUTE_VALUES = 100  # in a list
+CATEGORY_DEPTH = 16  # the levels of a path that filters match
+
+LINE_LENGTH = 16 * 2**20  # characters in a line of a file
+COLUMNS = 4_096
+WORKBOOK_BYTES = 2**30  # unpacked

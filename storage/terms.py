@@ -1,5 +1,6 @@
 """The categories and attributes of all items, as terms that filters look up."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,8 +8,10 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from . import limits
 from .arrays import Ints, Longs, Rows, grown
 from .records import Attribute
+from .timestamps import iso_seconds
 
 _TERM = np.dtype([("key", "u8"), ("number", "f8"), ("item", "i4")])
 _UNINDEXED = 16_384  # the most new terms that a look-up scans
@@ -16,12 +19,16 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Condition(NamedTuple):
-    """An attribute, or with `name` None a category, is one of `values`, or else a number from `low` to `high`."""
+    """An attribute, or with `name` None a category, is one of `values`, or else a number from `low` to `high`.
+
+    A list meets it if any entry does. With `dates`, the bounds are epoch seconds, and the attribute is an ISO date.
+    """
 
     name: str | None
     values: tuple[Attribute, ...] = ()
     low: float = -np.inf
     high: float = np.inf
+    dates: bool = False
 
 
 def term(name: str | None, value: Attribute) -> tuple[int, float]:
@@ -29,6 +36,30 @@ def term(name: str | None, value: Attribute) -> tuple[int, float]:
     if isinstance(value, str | bool):
         return xxh3_64_intdigest(_encode((name, value))), 0.0
     return xxh3_64_intdigest(_encode(name)), value
+
+
+def category_keys(category: str) -> list[int]:
+    """Those of a path such as `Home > Cups` are the keys of `Home` and of `Home > Cups`, however it is spaced."""
+    levels = _levels(category)
+    depths = [*range(1, min(len(levels), limits.CATEGORY_DEPTH)), len(levels)]
+    return [term(None, " > ".join(levels[:depth]))[0] for depth in depths]
+
+
+def _levels(category: str) -> list[str]:
+    levels = [level.strip() for level in category.split(">")] if ">" in category else []
+    return levels if levels and all(levels) else [category]
+
+
+def attribute_terms(name: str, value: Attribute | list[Attribute]) -> Iterator[tuple[int, float]]:
+    """One for each entry, and a second for one that is a date."""
+    for entry in value if isinstance(value, list) else (value,):
+        yield term(name, entry)
+        if isinstance(entry, str) and (seconds := iso_seconds(entry)) is not None:
+            yield _date_key(name), seconds
+
+
+def _date_key(name: str | None) -> int:
+    return xxh3_64_intdigest(_encode([name]))
 
 
 @dataclass
@@ -64,8 +95,9 @@ class Terms:
 
     def items_meeting(self, condition: Condition) -> Ints:
         """In no order, and with repeats. The time goes with the terms of the keys asked for, not with all terms."""
-        name, values, low, high = condition
-        numeric, wanted = term(name, 0.0)[0], [term(name, value) for value in values]
+        name, values, low, high, dates = condition
+        numeric = _date_key(name) if dates else term(name, 0.0)[0]
+        wanted = [(category_keys(str(value))[-1], 0.0) if name is None else term(name, value) for value in values]
         found = self._with_keys(np.array(list({key for key, _ in wanted} or {numeric}), np.uint64))
         if values:
             numbers = [number for key, number in wanted if key == numeric]

@@ -1,9 +1,12 @@
 """The ways a single instant may be written."""
 
 import math
+import re
 from datetime import UTC, datetime
 
 from . import limits
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)")
 
 
 def parse_timestamp(value: str | float) -> float:
@@ -34,10 +37,22 @@ def _from_number(number: float) -> float:
 
 def _from_iso(text: str) -> float:
     try:
-        instant = datetime.fromisoformat(text.strip())
+        seconds = _epoch(text.strip())
     except ValueError:
         raise ValueError("must be epoch seconds, epoch milliseconds or an ISO 8601 date") from None
-    seconds = (instant if instant.tzinfo else instant.replace(tzinfo=UTC)).timestamp()
     if seconds < 0:
         raise ValueError("must not be before 1970")
     return seconds
+
+
+def iso_seconds(text: str) -> float | None:
+    """Epoch seconds, which may be negative, if the text is a date such as 1962-03-02 or 2024-03-02T10:00:00Z."""
+    try:
+        return _epoch(text.removesuffix(" UTC")) if _ISO_DATE.match(text) else None
+    except ValueError:
+        return None
+
+
+def _epoch(text: str) -> float:
+    instant = datetime.fromisoformat(text)
+    return (instant if instant.tzinfo else instant.replace(tzinfo=UTC)).timestamp()

@@ -59,21 +59,27 @@ _LABEL = _one_of(
     "must be 0, 1, true or false",
     {"enum": [0, 1, False, True]},
 )
-_ATTRIBUTE = _one_of(
-    [
-        schema.str_schema(strict=True, max_length=limits.ATTRIBUTE_LENGTH),
-        schema.bool_schema(strict=True),
-        schema.int_schema(strict=True, ge=-(2**53), le=2**53),
-        _number(-limits.MAGNITUDE, limits.MAGNITUDE),
-    ],
-    f"must be a finite number, a boolean, or a string of up to {limits.ATTRIBUTE_LENGTH} characters",
-    {"type": ["string", "number", "boolean"]},
+_PLAIN = [
+    schema.str_schema(strict=True, max_length=limits.ATTRIBUTE_LENGTH),
+    schema.bool_schema(strict=True),
+    schema.int_schema(strict=True, ge=-(2**53), le=2**53),
+    _number(-limits.MAGNITUDE, limits.MAGNITUDE),
+]
+_PLAIN_RULE = f"must be a finite number, a boolean, or a string of up to {limits.ATTRIBUTE_LENGTH} characters"
+_PLAIN_TYPES = {"type": ["string", "number", "boolean"]}
+_ATTRIBUTE = _one_of(_PLAIN, _PLAIN_RULE, _PLAIN_TYPES)
+_ENTRY = schema.union_schema(list(_PLAIN), mode="left_to_right")
+_ATTRIBUTE_OR_LIST = _one_of(
+    [*_PLAIN, schema.list_schema(_ENTRY, max_length=limits.ATTRIBUTE_VALUES, fail_fast=True)],
+    f"{_PLAIN_RULE}, or a list of up to {limits.ATTRIBUTE_VALUES} of these",
+    {"anyOf": [_PLAIN_TYPES, {"type": "array", "items": _PLAIN_TYPES, "maxItems": limits.ATTRIBUTE_VALUES}]},
 )
 
 Id = Annotated[str, *_ID]
 Timestamp = Annotated[float, *_TIMESTAMP]
 Label = Annotated[int, *_LABEL]
 Attribute = Annotated[str | bool | int | float, *_ATTRIBUTE]
+AttributeOrList = Annotated[Attribute | list[Attribute], *_ATTRIBUTE_OR_LIST]
 Name = Annotated[str, Field(strict=True, min_length=1, max_length=limits.ID_LENGTH)]
 EventType = Annotated[str, Field(strict=True, max_length=limits.TYPE_LENGTH)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-limits.MAGNITUDE, le=limits.MAGNITUDE)]

@@ -2,19 +2,40 @@
 
 from typing import Annotated, Any, NotRequired
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
 from ...storage import limits
 from ...storage.catalogue import Selection
 from ...storage.graph import Graph
 from ...storage.terms import Condition
+from ...storage.timestamps import iso_seconds
 from .fields import Attribute, Count, Name, Number, Strict, one_error
 
 
 class Range(Strict):
     min: Number = -limits.MAGNITUDE
     max: Number = limits.MAGNITUDE
+
+
+def _iso_date(text: str) -> str:
+    if iso_seconds(text) is None:
+        raise ValueError("must be an ISO 8601 date")
+    return text
+
+
+_Date = Annotated[str, Field(strict=True, max_length=64, examples=["2024-03-02"]), AfterValidator(_iso_date)]
+
+
+class DateRange(Strict):
+    """A `max` with no time of day takes in the whole of its day."""
+
+    min: _Date = "0001-01-01"
+    max: _Date = "9999-12-31"
+
+    def condition(self, name: str) -> Condition:
+        last = self.max if len(self.max) > len("2024-03-02") else f"{self.max}T23:59:59.999999"
+        return Condition(name, low=iso_seconds(self.min) or 0.0, high=iso_seconds(last) or 0.0, dates=True)
 
 
 _Values = Annotated[list[Attribute], Field(min_length=1, max_length=limits.RESULTS)]
@@ -52,8 +73,8 @@ class ListQuery(Strict):
 
 
 _Wanted = Annotated[
-    Attribute | _Values | Range,
-    one_error(f"must be a value, a list of 1 to {limits.RESULTS:,} values, or numbers as {{min, max}}"),
+    Attribute | _Values | Range | DateRange,
+    one_error(f"must be a value, a list of 1 to {limits.RESULTS:,} values, or numbers or ISO dates as {{min, max}}"),
 ]
 Attributes = Annotated[dict[Name, _Wanted], Field(max_length=limits.ATTRIBUTES, default_factory=dict)]
 
@@ -71,6 +92,8 @@ def select(graph: Graph, categories: list[str], attributes: dict[str, Any]) -> S
     for name, wanted in attributes.items():
         if isinstance(wanted, Range):
             conditions.append(Condition(name, low=wanted.min, high=wanted.max))
+        elif isinstance(wanted, DateRange):
+            conditions.append(wanted.condition(name))
         else:
             conditions.append(Condition(name, tuple(wanted) if isinstance(wanted, list) else (wanted,)))
     return graph.catalogue.select(conditions) if conditions else None

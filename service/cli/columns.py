@@ -14,9 +14,13 @@ def _option(flag: str, description: str, metavar: str = "NAME") -> Any:
 
 UserColumn = Annotated[str | None, _option("--user-column", "The user, or an edge's source. With no header, a number.")]
 ItemColumn = Annotated[str | None, _option("--item-column", "The item, or an edge's target.")]
-TimeColumn = Annotated[str | None, _option("--time-column", "The time: epoch seconds, milliseconds or dates.")]
+TimeColumn = Annotated[str | None, _option("--time-column", "The time: an epoch time or a date.")]
 TypeColumn = Annotated[str | None, _option("--type-column", "The event's type, such as view or purchase.")]
-ValueColumn = Annotated[str | None, _option("--value-column", "A number, such as a rating or a price.")]
+ValueColumn = Annotated[str | None, _option("--value-column", "A number, such as a price.")]
+RatingColumn = Annotated[str | None, _option("--rating-column", "A rating, of which low ones are negative.")]
+QuantityColumn = Annotated[str | None, _option("--quantity-column", "A quantity, which is negative for a return.")]
+OrderColumn = Annotated[str | None, _option("--order-column", "The order or invoice that an event belongs to.")]
+VisitorColumn = Annotated[str | None, _option("--visitor-column", "Who it was, in rows that have no user.")]
 LabelColumn = Annotated[str | None, _option("--label-column", "The user's state after the event, 0 or 1.")]
 IdColumn = Annotated[str | None, _option("--id-column", "The event's own id, by which repeats are dropped.")]
 FeatureColumns = Annotated[list[str] | None, _option("--feature-column", "A list of numbers, or one. Repeatable.")]
@@ -25,4 +29,8 @@ TimeFormat = Annotated[str | None, _option("--time-format", "How dates are writt
 
 def show_mapping(mapping: Mapping[str, str]) -> None:
     """Say on stderr which column was read for each field."""
-    notes.print("Columns: " + ", ".join(f"{field} = {column!r}" for field, column in mapping.items()))
+    notes.print(mapping_line(mapping))
+
+
+def mapping_line(mapping: Mapping[str, str]) -> str:
+    return "Columns: " + ", ".join(f"{field} = {column!r}" for field, column in mapping.items())

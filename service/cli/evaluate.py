@@ -10,9 +10,8 @@ from ...storage.errors import InputError
 from ...storage.files.columns import Columns
 from ...storage.files.destinations import PLOTS, check_destination
 from . import columns as named
-from .console import progress_bars
-from .importing import read_and_report
-from .options import DeviceOption, EncoderOption, EventTypesOption, Seed, SkipBad
+from .console import notes, progress_bars
+from .options import DeviceOption, EncoderOption, Encoding, EventTypesOption, Guests, Query, Seed, SkipBad
 
 
 def evaluate(
@@ -28,16 +27,25 @@ def evaluate(
     device: DeviceOption = None,
     seed: Seed = 0,
     skip_bad: SkipBad = False,
+    encoding: Encoding = "utf-8",
+    query: Query = None,
+    guest: Guests = None,
     user_column: named.UserColumn = None,
     item_column: named.ItemColumn = None,
     time_column: named.TimeColumn = None,
     type_column: named.TypeColumn = None,
     value_column: named.ValueColumn = None,
+    rating_column: named.RatingColumn = None,
+    quantity_column: named.QuantityColumn = None,
     feature_column: named.FeatureColumns = None,
     time_format: named.TimeFormat = None,
 ) -> None:
     """Train on the first 80% of a file, and measure how well each event of the last 10% is predicted."""
+    from ...storage.feedback import Meanings
+    from ...storage.files.events import read_events
+    from ...storage.files.sources import Source
     from ..settings import load_settings
+    from .preview import rating_rules
 
     if plot:
         check_destination(plot, PLOTS, [file])
@@ -45,7 +53,11 @@ def evaluate(
         raise InputError("--encoder: with --store nothing is trained; the live version is tested as it is")
     settings = load_settings(event_types=event_types, encoder=encoder, sequence=False, device=device)
     chosen = user_column, item_column, time_column, type_column, value_column
-    events = read_and_report(file, Columns(*chosen, features=feature_column, time_format=time_format), skip_bad)
+    columns = Columns(*chosen, None, None, feature_column, time_format, rating_column, quantity=quantity_column)
+    events = read_events(Source([file], encoding, query), columns, skip_bad, guest or ())
+    named.show_mapping(events.mapping)
+    for line in *rating_rules(events, Meanings().updated(settings.event_types)), *events.report.lines():
+        notes.print(line)
 
     from ...models.evaluation import protocol
     from ..jobs import evaluation

@@ -31,3 +31,13 @@ Bipartite = Annotated[bool | None, typer.Option(help="Keep sources and targets a
 Device = Annotated[str, typer.Option(help="Where torch trains, such as cpu or cuda.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out bad rows, where the default is to stop.")]
+Encoding = Annotated[str, typer.Option(help="Of a text file, such as cp1252, latin-1 or utf-16.")]
+Query = Annotated[
+    str | None, typer.Option(metavar="SQL", help="Read the result of this DuckDB query on the table `file`.")
+]
+Guests = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--guest", metavar="USER", help="A user that stands for anybody: each order is a visitor. Repeatable."
+    ),
+]

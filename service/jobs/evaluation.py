@@ -19,9 +19,9 @@ from .importing import parts_of
 
 def ledger_of(file: EventFile, roles: dict[str, Role]) -> Ledger:
     ledger = Ledger()
-    ledger.graph.set_meanings(ledger.graph.meanings.updated(roles))
-    ledger.graph.set_feature_length(file.features.shape[1])
-    for part in parts_of(file):
+    ledger.graph.set_meanings(ledger.graph.meanings.updated(roles, imported_below=file.ratings.negative_below))
+    ledger.graph.set_feature_length(file.feature_length)
+    for part in parts_of(file.whole):
         ledger.enter(part)
     return ledger
 
@@ -47,5 +47,5 @@ def stored_version(location: str, ledger: Ledger, validation: bool) -> dict[str,
         version = Version.from_tensors(Registry(store).load(stored.version))
     if version.until > ledger.graph.edges.time[cuts(ledger.graph.size, validation)[1]]:
         raise InputError(f"store: {stored.version} was trained on events later than those it would be tested on")
-    ledger.graph.set_meanings(stored.graph.meanings)
+    ledger.graph.set_meanings(stored.graph.meanings.updated(imported_below=ledger.graph.meanings.imported_below))
     return {"full": version}

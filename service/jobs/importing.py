@@ -1,68 +1,152 @@
 """Loading a file into a store. Its parts count only once the closing record is in the log: all or nothing."""
 
 import secrets
-from collections.abc import Iterator
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain, islice
 
 import numpy as np
+import polars as pl
 
 from ...models.progress import Progress
-from ...storage import records
-from ...storage.errors import ConflictError, InputError
-from ...storage.files.events import EventFile
+from ...storage import limits, records
+from ...storage.catalogue import merged_attributes
+from ...storage.errors import InputError, NextedgeError, NotFoundError
+from ...storage.files.events import EventFile, feature_length
 from ...storage.files.items import ItemFile
-from ...storage.ids import digests
-from ...storage.records import Events, Imported, Item, Items, Record
+from ...storage.files.sources import Source, digest_of
+from ...storage.records import Events, Imported, Items, Merge, Record
 from ...storage.replay import settings_of
 from ...storage.store import PATIENCE, Appended, Store
+from ...storage.visitors import check_merge
+from .holdings import Holdings, event_keys
 
-_ROWS = 16_384  # in a part
-
-
-class AlreadyImportedError(ConflictError):
-    pass
+_EVENTS, _ITEMS, _ITEM_BYTES = 16_384, 2_048, 4 * 2**20  # in a part
 
 
-def parts_of(file: EventFile, batch: str | None = None) -> Iterator[Events]:
-    rows = max(256, _ROWS * 8 // (8 + file.features.shape[1]))
-    for start in range(0, len(file.frame), rows):
-        frame = file.frame.slice(start, rows)
-        given = {name for name in frame.columns if frame[name].null_count() < len(frame)}
+def history_of(store: Store | None) -> AbstractContextManager[None]:
+    """Keeps compactions and other imports away, from the comparison with the store to the closing record."""
+    return store.lease("history", PATIENCE) if store else nullcontext()
+
+
+class EventImport:
+    """What importing a file would add. The caller holds `history_of` the store from here to the end of `run`."""
+
+    def __init__(self, store: Store | None, file: EventFile) -> None:
+        self.file, self.holdings = file, Holdings(store, file)
+        graph = self.holdings.graph
+        if (given := file.feature_length) and (length := graph.feature_length) not in (0, given):
+            raise InputError(f"features: the file has {given} for each event, and the store takes {length}")
+        self._left_out = self.holdings.held(file)
+        self.held = len(self._left_out)
+        for start, block in file.placed_blocks() if graph.tombstones else ():
+            buried = graph.buried(block["user"].to_list(), block["timestamp"].to_numpy())
+            self._left_out.add(start + np.flatnonzero(buried))
+        self.erased = len(self._left_out) - self.held
+        self.rows = len(file) - len(self._left_out)
+        self.refused_links: Counter[str] = Counter()  # by the reason
+        self.links = list(self._new_links())
+
+    def _new_links(self) -> Iterator[tuple[str, str, float]]:
+        graph, links = self.holdings.graph, self.file.links
+        doubtful = links["visitor"].is_duplicated() | links["visitor"].is_in(links["user"].implode())
+        if doubtful.any():
+            reason = "it is seen with several users, or is also a user's ID"
+            self.refused_links[reason] = links["visitor"].filter(doubtful).n_unique()
+        for visitor, user, at in links.filter(~doubtful).iter_rows():
+            try:
+                if not graph.buried([visitor, user], np.full(2, at)).any() and check_merge(graph, visitor, user):
+                    graph.merge(visitor, user)
+                    yield visitor, user, at
+            except NextedgeError as error:
+                self.refused_links[str(error).partition(": ")[2]] += 1
+
+    def new_events(self) -> Iterator[pl.DataFrame]:
+        for start, block in self.file.placed_blocks():
+            yield block if self.rows == len(self.file) else block.filter(~self._left_out.mask(start, len(block)))
+
+    def older_than(self, horizon: float) -> int:
+        return sum(int((block["timestamp"] < horizon).sum()) for block in self.new_events())
+
+    def run(self, store: Store, progress: Progress) -> int:
+        """Returns the offset of the closing record."""
+        file, batch = self.file, secrets.token_hex(8)
+        events = (part for block in self.new_events() for part in parts_of(block, batch))
+        merges = (Merge(*link, batch) for link in self.links)
+        below = file.ratings.negative_below or None
+        closing = Imported(batch, file.digest, file.feature_length, below, file.name, self.rows, time.time())
+        return _append(store, chain(events, merges), self.rows + len(self.links), closing, progress)
+
+
+def parts_of(events: pl.DataFrame, batch: str | None = None) -> Iterator[Events]:
+    """From a block of an `EventFile`, or the whole."""
+    for part in events.iter_slices(max(256, _EVENTS * 8 // (8 + feature_length(events)))):
+        given = {column.name for column in part if column.count()}
+        features = part["features"] if "features" in given else None
         yield Events(
-            frame["user"].to_list(),
-            frame["item"].to_list(),
-            frame["timestamp"].to_numpy(),
-            digests(frame["id"].fill_null("").to_list()) * frame["id"].is_not_null().to_numpy()
-            if "id" in given
-            else None,
-            frame["type"].fill_null("").to_list() if "type" in given else None,
-            frame["value"].fill_null(np.nan).to_numpy() if "value" in given else None,
-            frame["label"].fill_null(-1).to_numpy() if "label" in given else None,
-            file.features[start : start + rows] if file.features.shape[1] else None,
-            batch,
+            part["user"].to_list(),
+            part["item"].to_list(),
+            part["timestamp"].to_numpy(),
+            keys=event_keys(part["id"]) if "id" in given else None,
+            types=part["type"].fill_null("").to_list() if "type" in given else None,
+            values=part["value"].fill_null(np.nan).to_numpy() if "value" in given else None,
+            labels=part["label"].fill_null(-1).to_numpy() if "label" in given else None,
+            features=None if features is None else features.drop_nulls().to_numpy(),
+            batch=batch,
+            orders=part["order"].fill_null("").to_list() if "order" in given else None,
+            featured=features.is_not_null().to_numpy() if features is not None and features.has_nulls() else None,
         )
 
 
-def import_events(store: Store, file: EventFile, progress: Progress) -> int:
-    """Returns the offset of the closing record."""
-    batch, features = secrets.token_hex(8), file.features.shape[1]
-    with store.lease("history", PATIENCE):
-        past = settings_of(store)
-        if any(each.digest == file.digest for each in past.imports):
-            raise AlreadyImportedError("this file has been imported before, so nothing was added")
-        if features and (length := past.graph.feature_length) not in (0, features):
-            raise InputError(f"features: the file has {features} for each event, and the store takes {length}")
-        return _append(store, parts_of(file, batch), len(file.frame), Imported(batch, file.digest, features), progress)
+class ItemImport:
+    """A catalogue that fits the store. The caller holds `history_of` the store from here to the end of `run`."""
+
+    def __init__(self, store: Store | None, file: ItemFile) -> None:
+        self.file, self.holdings = file, Holdings(store)
+        graph = self.holdings.graph
+        for item in file if graph.catalogue.metadata and "attributes" in file.mapping else ():
+            if len(merged_attributes(graph.catalogue.get(graph.items.find(item.item)), item)) > limits.ATTRIBUTES:
+                raise InputError(
+                    f"item {item.item!r} would have over {limits.ATTRIBUTES} attributes with those that it has: "
+                    "leave columns out with --query, or remove attributes with PATCH /v1/items"
+                )
+
+    def run(self, store: Store, progress: Progress) -> int:
+        """Returns the offset of the closing record."""
+        file, batch, items = self.file, secrets.token_hex(8), iter(self.file)
+        count = min(_ITEMS, _ITEM_BYTES * len(file) // file.encoded.size + 1)
+        parts = (Items(part, batch, merge=True) for part in iter(lambda: list(islice(items, count)), []))
+        closing = Imported(batch, file.digest, name=file.name, rows=len(file), at=time.time())
+        return _append(store, parts, len(file), closing, progress)
 
 
-def import_items(store: Store, file: ItemFile, progress: Progress) -> int:
-    batch, rows = secrets.token_hex(8), file.items
-    parts = (Items([Item(**row) for row in rows[start : start + 2_048]], batch) for start in range(0, len(rows), 2_048))
-    with store.lease("history", PATIENCE):
-        return _append(store, parts, len(rows), Imported(batch), progress)
+def imports_of(store: Store, source: Source) -> list[Imported]:
+    """Every import in force of these bytes or, if the file is gone, the last of its name. Raises if there is none."""
+    imports = settings_of(store).imports
+    named = [each for each in imports if each.name == source.name]
+    try:
+        digest = digest_of(source)
+    except InputError:
+        found = named[-1:]
+    else:
+        found = [each for each in imports if each.digest == digest]
+    if found:
+        return found
+    changed = "it has changed since it was imported; move it away to undo the last import of that name"
+    raise NotFoundError(f"nothing to undo for {source.name}: {changed if named else 'the store holds no import of it'}")
 
 
-def _append(store: Store, parts: Iterator[Events | Items], rows: int, closing: Record, progress: Progress) -> int:
+def undo_imports(store: Store, imports: list[Imported]) -> int:
+    """Returns the offset of the last record."""
+    return max(store.append(records.encode(records.UndoImport(each.batch))).position.offset for each in imports)
+
+
+def _append(
+    store: Store, parts: Iterable[Events | Items | Merge], rows: int, closing: Record, progress: Progress
+) -> int:
     """One part is encoded while the one before it is being synced."""
     done = 0
     with ThreadPoolExecutor(1) as writer:
@@ -71,7 +155,8 @@ def _append(store: Store, parts: Iterator[Events | Items], rows: int, closing: R
             payload = records.encode(part)
             if writing:
                 writing.result()
-            writing, done = writer.submit(store.append, payload), done + len(part.items)
+            writing = writer.submit(store.append, payload)
+            done += 1 if isinstance(part, Merge) else len(part.items)
             progress("Importing", done / rows)
         if writing:
             writing.result()

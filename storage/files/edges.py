@@ -1,14 +1,13 @@
 """Reads an edge list, bipartite or not."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import polars as pl
 
 from .cells import Cells
 from .columns import BY_USUAL_NAMES, Columns, find_column, usual_columns
 from .mapping import choose_columns
-from .table import read_table
+from .sources import Readable, read_table
 from .times import read_times
 
 
@@ -19,21 +18,23 @@ class EdgeFile:
     mapping: dict[str, str]  # field to column, for showing
 
 
-def read_edges(path: Path | str, columns: Columns = BY_USUAL_NAMES, timed: bool = True) -> EdgeFile:
+def read_edges(path: Readable, columns: Columns = BY_USUAL_NAMES, timed: bool = True) -> EdgeFile:
     """`columns.user` names the source and `columns.item` the target. Raises InputError for the first bad row."""
     table = read_table(path)
-    names = table.frame.columns
+    names = table.columns
     if not (usual_columns(names, "user") and usual_columns(names, "item")):
         source = columns.user or find_column(names, "source")
         columns = replace(columns, user=source, item=columns.item or find_column(names, "target"))
     chosen = choose_columns(table, columns, ("user", "item", "time") if timed else ("user", "item"), ())
     mapping = {"source": chosen["user"], "target": chosen["item"]}
-    cells = Cells(table)
-    frame = pl.DataFrame({end: cells.text(end, column) for end, column in mapping.items()})
+    cells = Cells(table, table.whole())
+    frame = pl.DataFrame({end: cells.id(end, column) for end, column in mapping.items()})
     if timed:
         mapping["time"] = chosen["time"]
-        frame = frame.with_columns(timestamp=read_times(cells, chosen["time"], columns.time_format))
+        frame = frame.with_columns(
+            timestamp=read_times(cells, chosen["time"], columns.time_format, chosen.get("clock"))
+        )
         frame = frame.sort("timestamp", maintain_order=True)
-    cells.settle(skip_bad=False)
+    cells.check()
     bipartite = bool(usual_columns([chosen["user"]], "user") and usual_columns([chosen["item"]], "item"))
     return EdgeFile(frame, bipartite, mapping)

@@ -1,6 +1,8 @@
 """Reads a file of events."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +11,17 @@ from numpy.typing import NDArray
 
 from .. import limits
 from ..errors import InputError
-from .cells import Cells, Skipped
-from .columns import BY_USUAL_NAMES, Columns, find_column
+from ..feedback import canonical
+from .cells import NO_VALUE, Cells, Known, as_text, has_numbers
+from .columns import BY_USUAL_NAMES, Columns, find_column, usual_columns
 from .mapping import choose_columns
-from .table import read_table
+from .nesting import unnested
+from .people import People
+from .ratings import RATING, Ratings
+from .sources import Readable, read_table
+from .spool import Spool
+from .summary import Summary
+from .table import FILE, Report, Table
 from .times import read_times
 
 SCHEMA = pl.Schema(
@@ -24,80 +33,232 @@ SCHEMA = pl.Schema(
         "value": pl.Float32,
         "label": pl.Int8,
         "id": pl.String,
+        "order": pl.String,
     }
 )
+_OPTIONAL = "type", "value", "rating", "label", "id", "order", "quantity"
+_NEGATIVE = r"^\s*[-−(][\d.,]*[1-9]|[1-9][\d.,]*-\s*$"  # -6, (6) or 6-
+_FEW_TYPES, _MANY_TYPES = 50, 1_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class EventFile:
-    """At least one event, sorted by time. Events of one instant keep the file's order."""
+    """At least one event.
 
-    frame: pl.DataFrame  # with SCHEMA; only `user`, `item` and `timestamp` (epoch seconds) are never null
-    features: NDArray[np.float32]  # [events, F]; F may be 0
-    mapping: dict[str, str]  # field to column, for showing
-    skipped: Skipped
+    A block has `user`, `item` and `timestamp` (epoch seconds), which are never null, those other columns of SCHEMA
+    that the file gives, `features` if it has any, and `export`, which tells apart files that may overlap.
+    """
+
+    name: str
     digest: str  # of the file's bytes, in hex
+    mapping: dict[str, str]  # field to column, for showing
+    blocks: Spool  # in the file's order, and each sorted by time
+    exports: int  # at most
+    feature_length: int
+    links: pl.DataFrame  # `visitor`, `user` and `at`
+    ratings: Ratings
+    summary: Summary
+    samples: dict[str, pl.Series]  # some cells of every column
+    report: Report
+
+    def __len__(self) -> int:
+        return self.blocks.rows
+
+    def placed_blocks(self) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Each block, after the number of events before it."""
+        start = 0
+        for block in self.blocks:
+            yield start, block
+            start += len(block)
+
+    @cached_property
+    def whole(self) -> pl.DataFrame:
+        """All events in memory, sorted by time. Those of one instant keep the file's order."""
+        return _by_time(pl.concat(self.blocks))
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """`whole` with exactly the columns of SCHEMA."""
+        return with_all_columns(self.whole).select(SCHEMA.names())
+
+    @property
+    def features(self) -> NDArray[np.float32]:
+        """[events, F] for `whole`, with zeros where an event has none. F may be 0."""
+        if not self.feature_length:
+            return np.zeros((len(self), 0), np.float32)
+        return np.asarray(np.nan_to_num(self.whole["features"].to_numpy()), np.float32)
 
 
-def read_events(path: Path | str, columns: Columns = BY_USUAL_NAMES, skip_bad: bool = False) -> EventFile:
-    """Raises InputError for the first bad row, unless `skip_bad`."""
-    table = read_table(path)
-    mapping = choose_columns(table, columns, ("user", "item", "time"), ("type", "value", "label", "id"))
-    feature_columns = _feature_columns(table.frame.columns, columns)
-    cells = Cells(table)
-    frame = _fields(cells, mapping, columns.time_format)
-    features = _features(cells, feature_columns)
-    good, skipped = cells.settle(skip_bad, "; --skip-bad leaves bad rows out")
-    if skipped.count or not frame["timestamp"].is_sorted():
-        rows = good.arg_true().to_numpy()
-        rows = rows[np.argsort(frame["timestamp"].to_numpy()[rows], kind="stable")]
-        frame, features = frame[rows], features[rows]
-    if "type" in mapping and frame["type"].drop_nulls().n_unique() >= limits.EVENT_TYPES:
-        raise InputError(
-            f"column {mapping['type']!r} has more than {limits.EVENT_TYPES - 1} event types: "
-            "choose another with --type-column, or none with --type-column ''"
-        )
-    if features.shape[1]:
+def feature_length(events: pl.DataFrame) -> int:
+    dtype = events.schema.get("features")
+    return dtype.size if isinstance(dtype, pl.Array) else 0
+
+
+def with_all_columns(events: pl.DataFrame) -> pl.DataFrame:
+    return events.with_columns(pl.lit(None, SCHEMA[name]).alias(name) for name in SCHEMA if name not in events.columns)
+
+
+def read_events(
+    source: Readable,
+    columns: Columns = BY_USUAL_NAMES,
+    skip_bad: bool = False,
+    guests: Sequence[str] = (),
+    known: Known | None = None,
+) -> EventFile:
+    """Raises InputError for the first bad row, unless `skip_bad`. Each order of one of the `guests` is a visitor."""
+    table, columns = unnested(read_table(source), columns)
+    mapping = _choose_columns(table, columns)
+    feature_columns = _feature_columns(table.columns, columns)
+    people, summary, ratings, blocks = People(mapping, guests, known), Summary(), Ratings(), Spool()
+    length = 0
+    for events in _good_rows(table, mapping, feature_columns, columns.time_format, people, known):
+        people.count(events)
+        events = events.drop("visitor", strict=False)
+        summary.add(events.drop("features", "export", strict=False))
+        if "type" in events.columns and "value" in events.columns:
+            ratings.add(events)
+        length = feature_length(events)
+        blocks.add(_by_time(events))
+    table.check(blocks.rows, skip_bad, "; --skip-bad leaves bad rows out")
+    _check_types(table, mapping, summary, chosen=columns.type is not None)
+    table.report.notes += people.notes(blocks.rows, len(summary.users))
+    if length:
         mapping["features"] = ", ".join(feature_columns)
-    return EventFile(frame, features, mapping, skipped, table.digest)
+    samples = {name: table.sample(name) for name in table.columns}
+    return EventFile(
+        table.name,
+        table.digest,
+        mapping,
+        blocks,
+        len(table.files),
+        length,
+        people.links(),
+        ratings,
+        summary,
+        samples,
+        table.report,
+    )
 
 
-def _fields(cells: Cells, mapping: dict[str, str], time_format: str | None) -> pl.DataFrame:
-    fields = {
-        "user": cells.text("user", mapping["user"]),
-        "item": cells.text("item", mapping["item"]),
-        "timestamp": read_times(cells, mapping["time"], time_format),
-    }
+def _by_time(events: pl.DataFrame) -> pl.DataFrame:
+    return events if events["timestamp"].is_sorted() else events.sort("timestamp", maintain_order=True)
+
+
+def _choose_columns(table: Table, columns: Columns) -> dict[str, str]:
+    if columns.value and usual_columns([columns.value], "rating"):
+        columns = replace(columns, value="", rating=columns.value)
+    elif columns.value is not None and columns.rating is None:
+        columns = replace(columns, rating="")
+    mapping = choose_columns(table, columns, ("user", "item", "time"), _OPTIONAL)
+    if "rating" in mapping and "type" not in mapping:
+        mapping.pop("value", None)
+    others = [name for name in table.columns if name not in mapping.values()]
+    logs_in = columns.user is None and not usual_columns([mapping["user"]], "visitor")
+    if (columns.visitor or logs_in) and (visitor := find_column(others, "visitor", columns.visitor)):
+        mapping["visitor"] = visitor
+    return mapping
+
+
+def _good_rows(
+    table: Table,
+    mapping: dict[str, str],
+    features: list[str],
+    time_format: str | None,
+    people: People,
+    known: Known | None,
+) -> Iterator[pl.DataFrame]:
+    # The parts that Spark and its like write are one export, in which equal rows are real repeats.
+    paths = [Path(name) for name, _ in table.files]
+    numbers: dict[Path, int] = {}
+    exports = [
+        numbers.setdefault(path.parent if path.name.startswith("part-") else path, len(numbers)) for path in paths
+    ]
+    for block in table.blocks():
+        cells = Cells(table, block)
+        item = cells.id("item", mapping["item"], known=known)
+        times = read_times(cells, mapping["time"], time_format, mapping.get("clock"))
+        fields = _feedback(cells, mapping) | _particulars(cells, mapping) | _features(cells, features)
+        fields = people.read(cells, times, fields.get("order")) | {"item": item, "timestamp": times} | fields
+        events = pl.DataFrame(fields).with_columns(export=pl.lit(exports[block[FILE][0]], pl.UInt32))
+        good = cells.good()
+        if good.any():
+            yield events if good.all() else events.filter(good)
+
+
+def _feedback(cells: Cells, mapping: dict[str, str]) -> dict[str, pl.Series]:
+    """`type` and `value`. A rating with no type is a `rating`, and a negative quantity is a `return`."""
+    fields = {}
+    types = pl.repeat(None, len(cells.frame), dtype=pl.String, eager=True)
     if "type" in mapping:
-        fields["type"] = cells.text("type", mapping["type"], limits.TYPE_LENGTH, required=False)
+        written = cells.text("type", mapping["type"], limits.TYPE_LENGTH, required=False)
+        types = written.replace(names := written.unique(), tidy_types(names))
     if "value" in mapping:
         fields["value"] = cells.number("value", mapping["value"])
+    if "rating" in mapping:
+        ratings = cells.number("rating", mapping["rating"])
+        types = types.set(types.is_null() & ratings.is_not_null(), RATING)
+        others = fields.get("value", ratings).fill_null(ratings)
+        fields["value"] = ratings.zip_with(_is_type(types, RATING), others)
+    if "quantity" in mapping:
+        negative = as_text(cells.frame[mapping["quantity"]]).str.contains(_NEGATIVE).fill_null(False)
+        if negative.any():
+            types = types.set(negative & (types.is_null() | _is_type(types, "purchase", "order", "sale")), "return")
+    return ({"type": types} if mapping.keys() & {"type", "rating", "quantity"} else {}) | fields
+
+
+def tidy_types(names: pl.Series) -> pl.Series:
+    """Without spaces around them, and with one way to write each accent."""
+    return names.str.strip_chars().str.normalize("NFC").replace("", None)
+
+
+def _is_type(types: pl.Series, *usual: str) -> pl.Series:
+    return types.is_in([name for name in types.drop_nulls().unique() if canonical(name) in usual]).fill_null(False)
+
+
+def _particulars(cells: Cells, mapping: dict[str, str]) -> dict[str, pl.Series]:
+    fields = {}
     if "label" in mapping:
         fields["label"] = cells.flag("label", mapping["label"])
     if "id" in mapping:
         fields["id"] = cells.text("id", mapping["id"], required=False)
-    return pl.DataFrame(fields).select(
-        name if name in fields else pl.lit(None, dtype).alias(name) for name, dtype in SCHEMA.items()
-    )
+    if "order" in mapping:
+        orders = cells.text("order", mapping["order"], required=False)
+        fields["order"] = orders.set(orders.is_in(NO_VALUE), None).str.replace(r"^(\d+)\.0$", "${1}")
+    return fields
+
+
+def _check_types(table: Table, mapping: dict[str, str], summary: Summary, chosen: bool) -> None:
+    """A column of product types or page titles may have the name of a column of event types."""
+    count = len(summary.types)
+    if count > _MANY_TYPES or count > max(_FEW_TYPES, summary.types.total() / 2):
+        problem = f"column {mapping['type']!r} has {count:,} or more different values, which is unlike event types"
+        if not chosen:
+            raise InputError(f"{problem}: name the right one with --type-column, or none with --type-column ''")
+        table.report.note(f"The {problem}.")
 
 
 def _feature_columns(names: list[str], columns: Columns) -> list[str]:
     chosen = [find_column(names, "features", name) for name in columns.features or ()]
     found = chosen or [find_column(names, "features")]
+    if len(found) > limits.FEATURES:
+        raise InputError(f"{len(found)} feature columns are more than the limit of {limits.FEATURES}")
     return [name for name in found if name is not None]
 
 
-def _features(cells: Cells, columns: list[str]) -> NDArray[np.float32]:
-    """One column may hold a list a row. Each of several holds one number."""
+def _features(cells: Cells, columns: list[str]) -> dict[str, pl.Series]:
+    """One column may hold a list a row, or nothing. Each of several holds one number."""
     if not columns:
-        return np.zeros((cells.table.frame.height, 0), dtype=np.float32)
-    if len(columns) > limits.FEATURES:
-        raise InputError(f"{len(columns)} feature columns are more than the limit of {limits.FEATURES}")
-    first = cells.table.frame[columns[0]]
-    if len(columns) == 1 and (first.dtype.is_nested() or find_column(columns, "features") or _bracketed(first)):
-        return cells.vectors("features", columns[0])
-    return np.column_stack([cells.number("feature", column).fill_null(0).to_numpy() for column in columns])
+        return {}
+    if len(columns) > 1 or not _holds_lists(cells.table, columns[0]):
+        numbers = [cells.number("feature", column).fill_null(0).to_numpy() for column in columns]
+        return {"features": pl.Series(np.column_stack(numbers))}
+    vectors = cells.vectors("features", columns[0])
+    if not vectors.shape[1]:
+        return {}
+    given = pl.when(has_numbers(cells.frame[columns[0]])).then(pl.Series(vectors))
+    return {"features": pl.select(given).to_series()}
 
 
-def _bracketed(column: pl.Series) -> bool:
-    return column.dtype == pl.String and column.str.starts_with("[").any()
+def _holds_lists(table: Table, column: str) -> bool:
+    nested = any(cells.dtype.is_nested() for cells in table.samples(column))
+    return nested or bool(usual_columns([column], "features")) or table.sample(column).str.starts_with("[").any()

@@ -1,176 +1,167 @@
-"""Reads a catalogue: one item a row, with every column that has no other meaning kept as an attribute."""
+"""Reads a catalogue. Every column that has no other meaning is an attribute, and an empty cell changes nothing."""
 
-import math
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import msgspec
 import polars as pl
 
 from .. import limits
-from .cells import NO_VALUE, Cells, as_numbers, as_text
-from .columns import find_column, missing_column, usual_columns
-from .table import read_table
+from ..records import Item
+from .attributes import attribute_reader, cut, value_of
+from .availability import is_flag, read_flags
+from .categories import category_reader, holds_categories
+from .cells import Cells, Known, as_text
+from .columns import BY_USUAL_NAMES, Columns, find_column, missing_column, usual_columns
+from .joining import ItemRow, Joiner
+from .json_lines import parsed
+from .sources import Readable, read_table
+from .spool import Spool
+from .table import FAULT, FILE, LINE, NOT_TEXT, Report, Table, check_width
+from .times import read_times
 
-Attribute = str | float | bool
-
-# No leading zeros and at most 15 digits before the point, so that codes such as 007 and long IDs stay text.
-_NUMBER = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]\d\d?)?$"
-
-
-class ItemRow(TypedDict):
-    item: str
-    title: str | None
-    categories: list[str]
-    attributes: dict[str, Attribute]
-    available: bool
+_ROWS = 20_000  # held as Python objects at a time
+_decode = msgspec.msgpack.Decoder(Item).decode
 
 
 @dataclass(frozen=True)
 class ItemFile:
-    items: list[ItemRow]  # in the file's order
+    name: str
+    digest: str  # of the file's bytes, in hex
     mapping: dict[str, str]  # field to columns, for showing
+    encoded: Spool  # as `Joiner.joined` returns it
+    samples: dict[str, pl.Series]  # some cells of every column
+    report: Report
+
+    def __len__(self) -> int:
+        return self.encoded.rows
+
+    def __iter__(self) -> Iterator[Item]:
+        """One update for each item, in the order of their first rows. A field that the file does not give is None."""
+        for key in sorted(self.encoded.keys):
+            yield from map(_decode, pl.concat(self.encoded.frames(key)).sort("place")["fields"].to_list())
 
 
-def read_items(path: Path | str, item_column: str | None = None) -> ItemFile:
-    """Raises InputError for the first bad row."""
-    table = read_table(path)
-    chosen = _choose_columns(table.frame.columns, item_column)
-    cells = Cells(table)
-    items = [
-        ItemRow(item=item, title=None, categories=[], attributes={}, available=True)
-        for item in cells.text("item", chosen["item"][0])
-    ]
-    readers = {"title": _add_title, "available": _add_available, "categories": _add_categories}
-    for field, columns in chosen.items():
-        for column in columns if field != "item" else ():
-            readers.get(field, _add_attributes)(items, cells, column)
-    cells.settle(skip_bad=False)
-    return ItemFile(items, {field: ", ".join(columns) for field, columns in chosen.items() if columns})
+def read_items(
+    source: Readable, columns: Columns = BY_USUAL_NAMES, skip_bad: bool = False, known: Known | None = None
+) -> ItemFile:
+    """Of `columns`, the item and the format of times count. Raises InputError for a bad row, unless `skip_bad`."""
+    whole = read_table(source)
+    item = _item_column(whole, columns.item)
+    time = next(iter(usual_columns(whole.columns, "time")), None)
+    tables = _by_property(whole, item, time)
+    rows = Joiner(whole.spool.size)
+    mapping: dict[str, list[str]] = {"item": [item]}
+    for table in tables or [whole]:
+        reader = _Reader(table, item, time if tables else None, columns.time_format)
+        for field, names in reader.chosen.items():
+            mapping.setdefault(field, []).extend(names)
+        for block in table.blocks():
+            for part in block.iter_slices(_ROWS):
+                rows.add(reader.read(Cells(table, part), known))
+    whole.check(len(rows), skip_bad, "; --skip-bad leaves bad rows out")
+    shown = {field: ", ".join(names) for field, names in mapping.items() if names}
+    samples = {name: whole.sample(name) for name in whole.columns}
+    return ItemFile(whole.name, whole.digest, shown, rows.joined(whole.report), samples, whole.report)
 
 
-def _choose_columns(names: list[str], item_column: str | None) -> dict[str, list[str]]:
-    item = find_column(names, "catalogue item", item_column)
-    if item is None:
-        raise missing_column(names, "item")
-    free = [name for name in names if name != item]
-    chosen = {
-        "item": [item],
-        "title": usual_columns(free, "title")[:1],
-        "categories": [name for name in free if usual_columns([name], "categories")],
-        "available": usual_columns(free, "available")[:1],
-    }
-    taken = {name for columns in chosen.values() for name in columns}
-    return chosen | {"attributes": [name for name in names if name not in taken]}
+def _item_column(table: Table, chosen: str | None) -> str:
+    """Of several columns of IDs, the fullest."""
+    if chosen is None and not table.named and _has_titles(table):
+        return "1"
+    best = find_column(table.columns, "catalogue item", chosen)
+    if best is None:
+        raise missing_column(table.columns, "item")
+    ids = [name for name in usual_columns(table.columns, "catalogue item") if name.lower() not in ("product", "movie")]
+    return best if chosen else max([best, *ids], key=table.filled.__getitem__)
 
 
-def _add_title(items: list[ItemRow], cells: Cells, column: str) -> None:
-    titles = as_text(cells.table.frame[column])
-    cells.refuse(titles.str.len_chars() > limits.TITLE_LENGTH, "title", column, _too_long(limits.TITLE_LENGTH))
-    for item, title in zip(items, titles, strict=True):
-        item["title"] = title or None
+def _has_titles(table: Table) -> bool:
+    """Whether the second column of a file with no header holds words, as in MovieLens's lists of films."""
+    sample = table.sample("2")
+    return bool(sample.str.contains(r"\pL").sum() > len(sample) / 2 and sample.str.contains(" ").any())
 
 
-def _add_available(items: list[ItemRow], cells: Cells, column: str) -> None:
-    for item, flag in zip(items, cells.flag("available", column), strict=True):
-        item["available"] = flag != 0
+def _by_property(table: Table, item: str, time: str | None) -> Iterator[Table] | None:
+    """A table of item, property and value as one table for each property, with a column of that name."""
+    name, value = (find_column(table.columns, field) for field in ("property", "property value"))
+    if not name and (name := next((each for each in table.columns if each.lower() == "name"), None)):
+        name = name if all(table.sample(each).is_duplicated().any() for each in (item, name)) else None  # or a title
+    if not (name and value) or set(table.columns) - {item, name, value, time, "id"}:
+        return None
+    kept = [item, value, *filter(None, [time]), FILE, LINE, FAULT, NOT_TEXT + item]
+    rows = Spool()
+    for block in table.blocks():
+        cells = Cells(table, block)
+        names = cells.text("property", name).str.strip_chars()
+        cells.refuse(names.is_in([item, time]), "property", name, "has the name of a column")
+        good = cells.good()
+        rows.scatter(block[[column for column in kept if column in block.columns]].filter(good), names.filter(good))
+        check_width(len(rows.keys))
+
+    def tables() -> Iterator[Table]:
+        for key in rows.keys:
+            one = replace(table)
+            for block in rows.frames(key):
+                one.add(block.rename({value: str(key)}))
+            yield one
+
+    return tables()
 
 
-def _add_categories(items: list[ItemRow], cells: Cells, column: str) -> None:
-    written = cells.table.frame[column]
-    split = _splitter(written)
-    longest = []
-    for item, cell in zip(items, written.to_list() if written.dtype.is_nested() else as_text(written), strict=True):
-        names = [str(name).strip() for name in (split(cell) if cell else ()) if name is not None]
-        item["categories"] = list(dict.fromkeys([*item["categories"], *filter(None, names)]))
-        longest.append(max(map(len, names), default=0))
-    counts = pl.Series([len(item["categories"]) for item in items])
-    cells.refuse(counts > limits.CATEGORIES, "categories", column, f"are more than {limits.CATEGORIES}")
-    cells.refuse(pl.Series(longest) > limits.ID_LENGTH, "a category", column, _too_long(limits.ID_LENGTH))
+class _Reader:
+    def __init__(self, table: Table, item: str, time: str | None, time_format: str | None) -> None:
+        self._item, self._time, self._time_format, self._report = item, time, time_format, table.report
+        free = [name for name in table.columns if name not in (item, time)]
+        self._free = free
+        titles, categories = usual_columns(free, "title")[:1], []
+        if not table.named and item == "1" and _has_titles(table):
+            titles, categories = (
+                ["2"],
+                ["3"] if free == ["2", "3"] and table.sample("3").str.contains(r"\pL").any() else [],
+            )
+        categories += [name for name in free if name not in titles + categories and holds_categories(table, name)]
+        flags = [name for name in free if is_flag(table, name)]
+        attributes = [name for name in free if name not in titles + categories + flags]
+        self.chosen = {"title": titles, "categories": categories, "available": flags, "attributes": attributes}
+        self._categories = {name: category_reader(table, name) for name in categories}
+        self._attributes = {
+            name: attribute_reader(table, name, time_format) for name in attributes if table.filled[name]
+        }
+
+    def read(self, cells: Cells, known: Known | None) -> list[ItemRow]:
+        """The good rows."""
+        items = cells.id("item", self._item, known=known).to_list()
+        rows = [ItemRow(item) for item in items]
+        if self._time:
+            for row, time in _given(rows, read_times(cells, self._time, self._time_format).to_list()):
+                row.times = dict.fromkeys(self._free, time)
+        for column in self.chosen["title"]:
+            for row, title in zip(rows, as_text(cells.frame[column]).to_list(), strict=True):
+                row.title = cut(title, limits.TITLE_LENGTH, self._report) if title and title.strip() else None
+        for column, categories in self._categories.items():
+            for row, names in zip(rows, categories(cells.frame[column]), strict=True):
+                row.categories += names
+        for column in self.chosen["available"]:
+            for row, flag in _given(rows, read_flags(cells, column).to_list()):
+                row.flags[column] = flag
+        for column in self._attributes:
+            self._add_attributes(rows, cells, column)
+        return [row for row, good in zip(rows, cells.good().to_list(), strict=True) if good]
+
+    def _add_attributes(self, rows: list[ItemRow], cells: Cells, column: str) -> None:
+        """A column named `attributes` holds an object a row. Any other column is one attribute."""
+        if not usual_columns([column], "attributes"):
+            name = column[: limits.ID_LENGTH]
+            for row, value in _given(rows, self._attributes[column](cells)):
+                row.attributes[name] = value
+            return
+        for row, found in _given(rows, [parsed(cell) for cell in cells.frame[column].to_list()]):
+            for name, cell in found.items() if isinstance(found, dict) else [(column, found)]:
+                if name and (value := value_of(cell, self._report)) is not None:
+                    row.attributes[name[: limits.ID_LENGTH]] = value
 
 
-def _splitter(written: pl.Series) -> Callable[[Any], list[Any]]:
-    """How this column lists several categories in a cell."""
-    if written.dtype.is_nested():
-        return list
-    text = as_text(written)
-    if text.str.contains("|", literal=True).any():
-        separator = r"\|"
-    elif written.name.endswith(":token_seq") or _lists_words(text):
-        separator = r"\s"
-    else:
-        separator = r"[|,;]" if _is_plural(written.name) else r"\|"
-    return lambda cell: found if isinstance(found := _json(cell), list) else re.split(separator, cell)
-
-
-def _is_plural(column: str) -> bool:
-    return column.lower().endswith(("categories", "genres", "tags"))
-
-
-def _lists_words(text: pl.Series) -> bool:
-    """True of "Action Comedy" where nearly every word is also a whole cell somewhere; false of "Home Office"."""
-    if not _is_plural(text.name) or text.str.contains("[,;]").any():
-        return False
-    words = text.drop_nulls().str.split(" ").explode()
-    return bool(words.is_in(text.drop_nulls().unique().implode()).sum() > 0.9 * len(words))
-
-
-def _add_attributes(items: list[ItemRow], cells: Cells, column: str) -> None:
-    """A column named `attributes` holds an object a row. Any other column is one attribute."""
-    written = cells.table.frame[column]
-    if usual_columns([column], "attributes"):
-        found = [_json(cell) if isinstance(cell, str) else cell for cell in written.to_list()]
-        objects = [cell if isinstance(cell, dict) else {column: cell} for cell in found]
-    else:
-        objects = [{column: value} for value in _typed(written)]
-    longest = []
-    for item, values in zip(items, objects, strict=True):
-        attributes = {name: kept for name, value in values.items() if (kept := _attribute(value)) is not None}
-        item["attributes"].update(attributes)
-        longest.append(max((len(value) for value in attributes.values() if isinstance(value, str)), default=0))
-    cells.refuse(pl.Series(longest) > limits.ATTRIBUTE_LENGTH, "attribute", column, _too_long(limits.ATTRIBUTE_LENGTH))
-    counts = pl.Series([len(item["attributes"]) for item in items])
-    cells.refuse(counts > limits.ATTRIBUTES, "attribute", column, f"is past the limit of {limits.ATTRIBUTES} an item")
-
-
-def _typed(written: pl.Series) -> list[Any]:
-    """A cell that is written as a number, true or false becomes one, unless its column also holds codes or words."""
-    if written.dtype != pl.String:
-        return written.to_list()
-    if written.str.to_lowercase().is_in(["true", "false"]).all():
-        return (written.str.to_lowercase() == "true").to_list()
-    given = written.set(written.is_in([*NO_VALUE, "NaN"]), None)
-    numbers = as_numbers(given.set(~given.str.contains(_NUMBER), None))
-    codes = given.filter(numbers.is_null()).str.contains(r"^\d+$").any()
-    # A few cells such as "unknown" must not turn a column of years into text, which range filters would miss.
-    if codes or numbers.count() < max(1, 0.95 * given.count()):
-        return written.to_list()
-    return [cell if number is None else number for cell, number in zip(given, numbers, strict=True)]
-
-
-def _attribute(value: Any) -> Attribute | None:
-    if value is None or isinstance(value, str | bool):
-        return None if value == "" else value
-    if isinstance(value, list | dict):
-        return msgspec.json.encode(value).decode()
-    if isinstance(value, int) and abs(value) > 2**53:
-        return str(value)
-    try:
-        return float(value) if math.isfinite(value) else None
-    except TypeError:
-        return str(value)
-
-
-def _json(cell: str) -> Any:
-    """The list or object that a cell spells, or else the cell."""
-    try:
-        return msgspec.json.decode(cell) if cell.startswith(("[", "{")) else cell
-    except (msgspec.DecodeError, RecursionError):
-        return cell
-
-
-def _too_long(limit: int) -> str:
-    return f"is longer than {limit} characters"
+def _given(rows: list[ItemRow], values: list[Any]) -> Iterator[tuple[ItemRow, Any]]:
+    return ((row, value) for row, value in zip(rows, values, strict=True) if value is not None and value != "")

@@ -1,27 +1,24 @@
-"""Where the table starts in delimited text. DuckDB's sniffer finds the separator and says whether there is a header."""
+"""Where the table starts in delimited text, and what separates its fields."""
 
 import csv
 import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import product
 from pathlib import Path
 from statistics import mode
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import duckdb
-
 from ..errors import InputError
-from .columns import JODIE_FEATURES
+from .columns import JODIE_FEATURES, is_usual
+from .text import ADVICE
 
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _SAMPLE_LENGTH = 200, 2**16
 _QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
-_NUMERIC = re.compile(r"[-\d.\s]*")
-_EPOCH = re.compile(r"\d{9,}(\.\d+)?")
-# "# note" and "#note" are remarks; "#,user,item" and "#tag bob 1700000000" are rows.
-_REMARKS = re.compile(r"(?:[ \t]*(?:[%#][ %#].*|[%#](?!.*\d{9})[^,;|\t\n]*)?\n)*")
+_NUMBER = re.compile(r"[-\d.\s]+")
+_TIME = re.compile(r"\d{9,}(\.\d+)?$|\d{4}-\d\d-\d\d[ T]\d")
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,7 @@ class Layout:
     separator: str  # a space stands for any run of spaces and tabs
     header: list[str] | None
     skip: int  # lines above the first row of data
+    titles: int  # those of them that are neither empty nor the header
     width: int  # fields in a row
     padded: bool  # the writer put spaces around the fields
 
@@ -39,8 +37,8 @@ class _Row(NamedTuple):
     end: int
 
     @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
 
     @property
     def reach(self) -> int:
@@ -48,25 +46,28 @@ class _Row(NamedTuple):
         return max(number for number, cell in enumerate(self.cells, 1) if cell.strip())
 
 
-def single_spaced(text: str) -> str:
-    """Each run of blanks outside quotes as one space, and none at either end of a line."""
-    if "\t" in text or "  " in text:
-        text = re.sub(r'("[^"\n]*")|[ \t]{2,}|\t', lambda match: match[1] or " ", text)
-    return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
+def single_separated(text: str, separator: str) -> tuple[str, str]:
+    """The text with one character between fields, as parsers need it, and that character."""
+    if separator == "::":
+        return text.replace("::", "\x1e"), "\x1e"
+    if separator == " ":
+        if "\t" in text or "  " in text:
+            text = re.sub(r'("[^"\n]*")|[ \t]{2,}|\t', lambda match: match[1] or " ", text)
+        text = text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
+    return text, separator
 
 
-def find_layout(text: str) -> Layout | None:
-    """None if the text holds no rows."""
-    remarks = _REMARKS.match(text)
-    start = remarks.end() if remarks else 0
-    above = text.count("\n", 0, start)
-    sample = "".join(line[0] for line in islice(re.compile(r".*\n?").finditer(text, start), _SAMPLE_LINES))
-    if "\0" in sample:
-        line = above + sample.count("\n", 0, sample.index("\0")) + 1
-        raise InputError(f"line {line}: not UTF-8 text, for it has a NUL byte; save the file as UTF-8 CSV")
+def find_layout(text: str, separator: str | None = None) -> Layout | None:
+    """From the start of a file. None if that holds no rows."""
+    sample = (
+        "\n".join(text[: text.find("\n", _SAMPLE_LENGTH)][: 16 * _SAMPLE_LENGTH].split("\n")[:_SAMPLE_LINES]) + "\n"
+    )
+    if "\0" in sample[: sample.index("\n")] or 10 * sample.count("\0") > len(sample):
+        raise InputError(f"line 1: not UTF-8 text, for it has NUL bytes; if it is text, {ADVICE}")
     if not sample.strip():
         return None
-    separator, rows = _split(sample)
+    separator = separator or _find_separator(sample)
+    rows = _rows(sample, separator)
     if not rows:
         return None
     top, named = _top(rows)
@@ -76,29 +77,30 @@ def find_layout(text: str) -> Layout | None:
     if header and header[-1] != JODIE_FEATURES:
         width = len(header)
     padded = any(cell != cell.strip() for cell in first.cells[1:] if cell.strip())
-    return Layout(separator, header, above + (first.end if named else first.start), width, padded)
+    return Layout(separator, header, first.end if named else first.start, top, width, padded)
 
 
-def _split(sample: str) -> tuple[str, list[_Row]]:
-    separator = _find_separator(sample)
-    rows = _rows(sample, separator)
-    # DuckDB never proposes a space, and some edge lists mix spaces with a tab.
-    blank_separated = _rows(single_spaced(sample), " ")
-    width = _usual_reach(rows)
-    mixed = separator == "\t" and width == 2 and _NUMERIC.fullmatch(sample)
-    if (width == 1 or mixed) and _usual_reach(blank_separated) > width:
-        return " ", blank_separated
-    return separator, rows
+def _find_separator(sample: str) -> str:
+    """The one between usual column names, or else DuckDB's choice, or one that it never proposes: `::` and blanks."""
+    lines = sample.strip().split("\n")
+    for line, separator in product(lines[:10], ",\t;|"):
+        if _usual_names(line.split(separator)) > 1:
+            return separator
+    if "::" in lines[0] and all(line.partition("::")[0].isalnum() for line in lines[1:] if line):
+        return "::"
+    separator = _sniff(_QUOTED.sub("x", sample), "quote=''")[0]  # a stray quote would stop the sniffer
+    reach, spaced = _usual_reach(_rows(sample, separator)), _usual_reach(_rows(sample, " "))
+    return " " if spaced > reach and (reach == 1 or _NUMBER.fullmatch(sample)) else separator
 
 
 def _rows(sample: str, separator: str) -> list[_Row]:
-    reader = csv.reader(io.StringIO(sample), delimiter=separator)
+    sample, separator = single_separated(sample, separator)
+    if separator == "\t":  # quotes there are often only text, and hardly ever protect a tab
+        sample = re.sub(r'(?m)(?<![^\t\n])"(?![^\t\n]*"(\t|$))', "", sample)
+    reader = csv.reader(io.StringIO(sample[: csv.field_size_limit()]), delimiter=separator)
     rows: list[_Row] = []
-    try:
-        for cells in reader:
-            rows.append(_Row(cells, rows[-1].end if rows else 0, reader.line_num))
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}") from None
+    for cells in reader:
+        rows.append(_Row(cells, rows[-1].end if rows else 0, reader.line_num))
     return [row for row in rows if row.filled]
 
 
@@ -108,10 +110,13 @@ def _usual_reach(rows: Sequence[_Row]) -> int:
 
 def _top(rows: list[_Row]) -> tuple[int, bool]:
     """The index of the first row below any title, and whether that row is a header."""
+    for index, row in enumerate(rows):
+        if len(row.filled) > 2 and any(map(_TIME.match, row.filled)):
+            break
+        if _usual_names(row.filled) > 1 and _heads(rows, index):
+            return index, True
     reach, width = _usual_reach(rows), mode(len(row.cells) for row in reversed(rows))
-    tabular = [index for index, row in enumerate(rows) if row.filled >= min(2, reach)] or [0]
-    if rows[tabular[0]].cells[-1].strip() == JODIE_FEATURES:
-        return tabular[0], True
+    tabular = [index for index, row in enumerate(rows) if len(row.filled) >= min(2, reach)] or [0]
     full = next((index for index in tabular if reach <= rows[index].reach <= width), tabular[0])
     # A row of another length is a title only above a header. Above data it may be a bad row, and must be reported.
     if full != tabular[0] and rows[tabular[0]].reach != reach and _has_header(rows[full:]):
@@ -119,9 +124,22 @@ def _top(rows: list[_Row]) -> tuple[int, bool]:
     return tabular[0], _has_header(rows[tabular[0] :])
 
 
+def _usual_names(cells: list[str]) -> int:
+    """How many of them usually name columns. A row with a number has none, and single letters may be IDs."""
+    if any(_NUMBER.fullmatch(cell.strip()) or _TIME.match(cell) for cell in cells):
+        return 0
+    return sum(len(cell) > 1 and is_usual(cell) for cell in cells)
+
+
+def _heads(rows: list[_Row], index: int) -> bool:
+    """Whether a row with usual names is the header: not a row of groups above it, nor a repeat far below another."""
+    named = [_usual_names(row.filled) for row in rows[index : index + 2]]
+    return named[0] == max(named) and sum(row.reach >= rows[index].reach for row in rows[:index]) < 10
+
+
 def _has_header(rows: list[_Row]) -> bool:
-    # The sniffer sees a header in the ID 007 above integers, and in any row once a bad time makes all columns text.
-    if _NUMERIC.fullmatch("".join(rows[0].cells)) or any(_EPOCH.fullmatch(cell) for cell in rows[0].cells):
+    """For a first row with unusual names. Numbers and times name no columns."""
+    if all(map(_NUMBER.fullmatch, rows[0].filled)) or any(map(_TIME.match, rows[0].filled)):
         return False
     sample = io.StringIO()
     width = rows[0].reach
@@ -130,16 +148,14 @@ def _has_header(rows: list[_Row]) -> bool:
     return _sniff(sample.getvalue(), """quote='"', escape='"', delim=',', skip=0""")[1]
 
 
-def _find_separator(sample: str) -> str:
-    # Quoted fields hold no evidence, and a stray or unclosed quote would stop the sniffer.
-    return _sniff(_QUOTED.sub("x", sample), "quote='', escape=''")[0]
-
-
 def _sniff(sample: str, options: str) -> tuple[str, bool]:
     """The separator, and whether the first row is a header."""
+    import duckdb  # slow to load, and most files have usual names
+
+    from .queries import connect
+
     query = f"select Delimiter, HasHeader from sniff_csv(?, comment='', null_padding=true, {options})"
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with TemporaryDirectory() as folder, duckdb.connect(config={**offline, "threads": 1}) as connection:
+    with TemporaryDirectory() as folder, connect(folder) as connection:
         path = Path(folder, "sample.csv")
         path.write_text(sample, encoding="utf-8")
         try:

@@ -13,7 +13,7 @@ from ..errors import InputError
 from .cells import Cells
 from .columns import find_column
 from .network import Network, indexes
-from .table import read_table
+from .sources import read_table
 
 CLASSES = 256
 
@@ -36,15 +36,20 @@ class Categories:
 def read_features(path: Path, network: Network) -> tuple[Network, NDArray[np.float32]]:
     """[nodes, features] from every column but the node's, and the network with any nodes that have no edges added."""
     cells, (column,) = open_table(path, "node")
-    others = [name for name in cells.table.frame.columns if name != column and cells.table.frame[name].count()]
+    others = [name for name in cells.table.columns if name != column and cells.frame[name].count()]
     if not others:
         raise InputError(f"{path} has no feature columns beside the node")
-    ids = cells.text("node", column)
-    if cells.table.frame.columns == ["kind", "id", "vector"]:  # as `nextedge embed` writes users and items
+    ids = cells.id("node", column, known=lambda _: network.names)
+    if cells.table.columns == ["kind", "id", "vector"]:  # as `nextedge embed` writes users and items
         ids, others = cells.text("kind", "kind") + ":" + ids, ["vector"]
     parts = [_feature(cells, name) for name in others]
-    cells.refuse(~cells.table.frame.is_duplicated() & ids.is_duplicated(), "node", column, "has two different rows")
-    cells.settle(skip_bad=False)
+    cells.refuse(
+        ~cells.frame[cells.table.columns].is_duplicated() & ids.is_duplicated(),
+        "node",
+        column,
+        "has two different rows",
+    )
+    cells.check()
     names = pl.concat([network.names, ids.alias("node")]).unique(maintain_order=True)
     rows = np.full(len(names), -1)
     rows[indexes(ids, names)] = np.arange(len(ids))
@@ -54,8 +59,8 @@ def read_features(path: Path, network: Network) -> tuple[Network, NDArray[np.flo
 
 
 def _feature(cells: Cells, column: str) -> NDArray[np.float32]:
-    cells.refuse(cells.table.frame[column].is_null(), column, column, "is empty")
-    if isinstance(cells.table.frame[column].dtype, pl.List | pl.Array):
+    cells.refuse(cells.frame[column].is_null(), column, column, "is empty")
+    if isinstance(cells.frame[column].dtype, pl.List | pl.Array):
         return cells.vectors(column, column)
     numbers = cells.number(column, column)
     cells.refuse(numbers.is_null(), column, column, "must be a plain number")
@@ -64,7 +69,7 @@ def _feature(cells: Cells, column: str) -> NDArray[np.float32]:
 
 def labelled_kind(path: Path) -> Literal["item", "user"]:
     """Whether a file's header says that it labels items or users."""
-    names = read_table(path).frame.columns
+    names = read_table(path).columns
     if bool(_usual(names, "item")) == bool(_usual(names, "user")):
         raise InputError(f"{path} needs a header with the columns item,label or user,label")
     return "item" if _usual(names, "item") else "user"
@@ -76,7 +81,7 @@ def read_labels(path: Path, network: Network, field: str = "node") -> Categories
     rows = pl.DataFrame({"node": node_indexes(cells, node, network), "label": category_names(cells, "label", label)})
     differing = rows.select(pl.col("label").drop_nulls().n_unique().over("node") > 1).to_series()
     cells.refuse(differing, "node", node, "has two different labels")
-    cells.settle(skip_bad=False)
+    cells.check()
     rows = rows.drop_nulls()
     names = distinct_names(path, rows["label"], CLASSES)
     codes = np.full(len(network.names), -1, np.int16)
@@ -87,12 +92,12 @@ def read_labels(path: Path, network: Network, field: str = "node") -> Categories
 def open_table(path: Path, *fields: str) -> tuple[Cells, list[str]]:
     """The column of each field: by name under a header, and by position without one."""
     table = read_table(path)
-    names = table.frame.columns
+    names = table.columns
     found = [_usual(names, field) for field in fields] if table.named else names[: len(fields)]
     columns = [name for name in found if name is not None]
     if len(columns) < len(fields):
         raise InputError(f"{path} needs a header with the columns {','.join(fields)}; it has {','.join(names)[:80]!r}")
-    return Cells(table), columns
+    return Cells(table, table.whole()), columns
 
 
 def _usual(names: list[str], field: str) -> str | None:
@@ -103,15 +108,15 @@ def _usual(names: list[str], field: str) -> str | None:
 
 
 def node_indexes(cells: Cells, column: str, network: Network) -> NDArray[np.int64]:
-    nodes = indexes(cells.text("node", column), network.names)
+    nodes = indexes(cells.id("node", column, known=lambda _: network.names), network.names)
     cells.refuse(pl.Series(nodes < 0), "node", column, "is not in the graph")
     return nodes
 
 
 def category_names(cells: Cells, field: str, column: str) -> pl.Series:
     """Names, null where empty. Two spellings of one name would make two classes, so the rarer is refused."""
-    if cells.table.frame[column].dtype == pl.Boolean:
-        return cells.table.frame[column].cast(pl.String)
+    if cells.frame[column].dtype == pl.Boolean:
+        return cells.frame[column].cast(pl.String)
     names = cells.text(field, column, required=False).str.strip_chars().str.normalize("NFC").replace("", None)
     counts = names.alias("name").value_counts().sort("count", "name", descending=True)["name"]
     rarer = counts.filter(~counts.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".").is_first_distinct())

@@ -36,7 +36,7 @@ def read_states(
     rows = pl.DataFrame({"node": nodes, "time": times, "state": category_names(cells, "state", state)})
     differing = rows.select(pl.col("state").drop_nulls().n_unique().over("node", "time") > 1).to_series()
     cells.refuse(differing, "node", node, "has two different states at one time")
-    cells.settle(skip_bad=False)
+    cells.check()
     rows = rows.drop_nulls().sort("time")
     names = distinct_names(path, pl.concat([rows["state"], pl.Series([initial], dtype=pl.String).drop_nulls()]), STATES)
     steps, step = _steps(path, rows["time"].to_numpy(), step)

@@ -1,71 +1,150 @@
-"""Any supported file as a table. The content decides the format, never the file's name."""
+"""The rows of one or more files, in blocks that fit in memory, and the account of what was left out."""
 
-import gzip
-import io
-import re
-import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
 import polars as pl
-import xxhash
 
+from .. import limits
 from ..errors import InputError
-from .delimited import read_delimited
-from .json_lines import read_json_lines
+from .spool import Spool
+
+# Beside the file's own columns, a block has some whose names start with HIDDEN.
+HIDDEN = "\x1f"
+FILE = f"{HIDDEN}file"  # an index into `Table.files`
+LINE = f"{HIDDEN}line"  # where the row starts, from 1
+FAULT = f"{HIDDEN}fault"  # why the row could not be split into cells; absent or null for sound rows
+NOT_TEXT = f"{HIDDEN}not text "  # before a column's name: true of JSON cells that were neither string nor integer
+
+MESSAGES = 5
+_SAMPLE = 500  # cells of a column from one block
+
+Counts = dict[str, Any]
+"""How many cells there are of each kind."""
+
+Count = Callable[[pl.Series], Counts]
 
 
-@dataclass(frozen=True)
+@dataclass
+class Report:
+    """What a reader left out or changed."""
+
+    bad: int = 0
+    messages: list[str] = field(default_factory=list)  # about the first few bad rows
+    counts: Counter[str] = field(default_factory=Counter)  # by a label such as "Totals rows left out"
+    examples: dict[str, str] = field(default_factory=dict)  # by the same label
+    notes: list[str] = field(default_factory=list)
+
+    def count(self, label: str, number: int = 1, example: str = "") -> None:
+        if number:
+            self.counts[label] += number
+            self.examples.setdefault(label, example)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def lines(self) -> list[str]:
+        counted = [
+            f"{label}: {number:,}" + (f" ({self.examples[label]})" if self.examples[label] else "")
+            for label, number in self.counts.items()
+        ]
+        skipped = ["\n  ".join([f"Skipped {self.bad:,} bad rows:", *self.messages])] if self.bad else []
+        return [*skipped, *counted, *self.notes]
+
+
+@dataclass
 class Table:
-    """The rows of a file. Cells of text formats are strings as written, and null where empty; Parquet keeps its types.
+    """Cells of text formats are strings as written, and null where empty. Parquet keeps its types.
 
     Without a header (`named` is false) the columns are called "1", "2" and so on.
     """
 
-    path: Path
-    digest: str  # of the file's bytes, in hex
-    frame: pl.DataFrame
+    name: str  # what the user gave, for messages
+    files: list[tuple[str, str]] = field(default_factory=list)  # each one's name, and "line" or "row"
     named: bool = True
-    lines: pl.Series | None = None  # where each row starts, from 1; None for Parquet
-    faults: pl.Series | None = None  # why a row could not be split into cells; null for sound rows
-    non_text: pl.DataFrame = field(default_factory=pl.DataFrame)  # JSON cells that were neither string nor integer
+    separator: str | None = None  # of delimited text
+    digest: str = ""  # of the files' bytes, in hex
+    report: Report = field(default_factory=Report)
 
-    def locate(self, row: int) -> str:
-        """Where a user finds `frame[row]`, such as "line 12"."""
-        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+    def __post_init__(self) -> None:
+        self.filled: dict[str, int] = {}  # for each column, its cells that are not empty
+        self.spool = Spool()
+        self._samples: dict[str, list[pl.Series]] = {}
+        self._tallies: dict[tuple[str, Count], Counter[str]] = {}
+        self._blocks = 0
+
+    def __len__(self) -> int:
+        return self.spool.rows
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.filled)
+
+    def add(self, block: pl.DataFrame) -> None:
+        if block.is_empty():
+            return
+        self._blocks += 1
+        for cells in block:
+            if not cells.name.startswith(HIDDEN):
+                self.filled[cells.name] = self.filled.get(cells.name, 0) + (count := cells.count())
+                if count and (self._blocks.bit_count() == 1 or cells.name not in self._samples):
+                    sample = cells.drop_nulls().gather_every(count // _SAMPLE + 1)
+                    self._samples.setdefault(cells.name, []).append(sample)
+        check_width(len(self.filled))
+        self.spool.add(block)
+
+    def blocks(self) -> Iterator[pl.DataFrame]:
+        """Each has every column. The blocks of different files may differ in their types."""
+        for block in self.spool:
+            given = set(block.columns)
+            yield block.with_columns(pl.lit(None, pl.String).alias(name) for name in self.filled if name not in given)
+
+    def whole(self) -> pl.DataFrame:
+        return pl.concat(self.blocks(), how="diagonal_relaxed")
+
+    def samples(self, column: str) -> list[pl.Series]:
+        """Some of a column's cells that are not empty, from all over the table."""
+        return self._samples.get(column, [])
+
+    def sample(self, column: str) -> pl.Series:
+        """The same as one series of text, without cells that have no such form."""
+        plain = [cells for cells in self.samples(column) if not cells.dtype.is_nested() and cells.dtype not in _OPAQUE]
+        return pl.concat([pl.Series(column, dtype=pl.String), *(cells.cast(pl.String) for cells in plain)])
+
+    def tally(self, column: str, count: Count) -> Counter[str]:
+        """What `count` finds in a whole column. It settles how to read cells that alone are in doubt."""
+        if (column, count) not in self._tallies:
+            total = self._tallies[column, count] = Counter()
+            for block in self.spool:
+                if column in block.columns:
+                    total.update({key: int(number or 0) for key, number in count(block[column]).items()})
+        return self._tallies[column, count]
+
+    def locate(self, block: pl.DataFrame, row: int) -> str:
+        """Where a user finds a row, such as "clicks.csv, line 12"."""
+        name, unit = self.files[block[FILE][row]]
+        return f"{name}, {unit} {block[LINE][row]}"
+
+    def check(self, good: int, skip_bad: bool, advice: str = "") -> None:
+        """Once all rows are read: raises for a bad row unless `skip_bad`, and whenever none is `good`."""
+        bad, messages = self.report.bad, self.report.messages
+        if not good:
+            raise InputError(f"{messages[0]} (no row is good)" if bad else f"{self.name} has no rows")
+        if bad and not skip_bad:
+            raise InputError(f"{messages[0]} ({'1 bad row' if bad == 1 else f'{bad:,} bad rows'}{advice})")
 
 
-def read_table(path: Path | str) -> Table:
-    """Read delimited text, JSON Lines or Parquet, gzipped or not. A file with no rows is refused."""
-    path = Path(path)
-    try:
-        table = _parse(path, path.read_bytes())
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise InputError(f"cannot read {path}: {reason}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8 CSV") from None
-    except InputError as error:
-        raise InputError(f"{path}, {error}") from None
-    if table.frame.is_empty():
-        raise InputError(f"{path} has no rows")
-    return table
+_OPAQUE = pl.Binary, pl.Duration
 
 
-def _parse(path: Path, data: bytes) -> Table:
-    # Libraries get bytes, never the path, which they would take for a pattern or a URL.
-    digest = xxhash.xxh3_128_hexdigest(data)
-    if data.startswith(b"\x1f\x8b"):
-        data = gzip.decompress(data)
-    if data.startswith(b"PAR1") and b"\0" in data:
-        return Table(path, digest, pl.read_parquet(data))
-    text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
-    del data
-    if re.match(r"\s*\[\s*\{", text):
-        raise InputError("line 1: a JSON array; write one object a line instead, as `jq -c '.[]'` does")
-    if re.match(r'\s*\{\s*["}\n]', text):
-        frame, lines, faults, non_text = read_json_lines(text)
-        return Table(path, digest, frame, True, lines, faults, non_text)
-    frame, named, lines, faults = read_delimited(text)
-    return Table(path, digest, frame, named, lines, faults)
+def check_width(columns: int) -> None:
+    if columns > limits.COLUMNS:
+        raise InputError(f"over {limits.COLUMNS:,} columns, which is the limit")
+
+
+def numbered(block: pl.DataFrame, first: int) -> pl.DataFrame:
+    """With consecutive numbers in `LINE`."""
+    return block.with_columns((pl.int_range(pl.len()) + first).alias(LINE))

@@ -2,13 +2,17 @@
 
 from typing import Annotated, NotRequired
 
+import msgspec
 from fastapi import APIRouter, Query, Request
 from pydantic import ConfigDict, Field, StrictBool, with_config
 from typing_extensions import TypedDict
 
 from ....storage import limits, records
+from ....storage.catalogue import merged_attributes
+from ....storage.errors import InputError
+from ....storage.graph import Graph
 from ..context import Live, query_of_only
-from ..fields import Attribute, Id, Name
+from ..fields import AttributeOrList, Id, Name
 from ..listing import Metadata, metadata_of
 from ..nodes import Node
 from ..replies import Json, Written
@@ -17,13 +21,21 @@ from ..rows import RowReader
 router = APIRouter(tags=["catalogue"])
 
 
-@with_config(ConfigDict(extra="forbid"))
-class ItemUpdate(TypedDict):
+class _Fields(TypedDict):
     item: Id
     title: NotRequired[Annotated[str, Field(strict=True, max_length=limits.TITLE_LENGTH)] | None]
     categories: NotRequired[Annotated[list[Name], Field(max_length=limits.CATEGORIES)] | None]
-    attributes: NotRequired[Annotated[dict[Name, Attribute], Field(max_length=limits.ATTRIBUTES)] | None]
     available: NotRequired[StrictBool | None]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class ItemUpdate(_Fields):
+    attributes: NotRequired[Annotated[dict[Name, AttributeOrList], Field(max_length=limits.ATTRIBUTES)] | None]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class ItemPatch(_Fields):
+    attributes: NotRequired[Annotated[dict[Name, AttributeOrList | None], Field(max_length=limits.ATTRIBUTES)] | None]
 
 
 class Upserted(Written):
@@ -34,15 +46,35 @@ class Item(Metadata):
     item: str
 
 
-_reader = RowReader(ItemUpdate)
+_reader, _patch_reader = RowReader(ItemUpdate), RowReader(ItemPatch)
 
 
 @router.post("/v1/items", response_model=Upserted, openapi_extra=_reader.openapi)
 async def upsert_items(engine: Live, request: Request) -> Json:
     """Add or update an item or an array of them. A field left out stays as it was. `available: false` hides an item."""
-    items = [records.Item(**row) for row in _reader.read_all(await request.body())]
+    items = msgspec.convert(_reader.read_all(await request.body()), list[records.Item])
     offset = (await engine.write(records.Items(items))).offset if items else engine.offset
     return Json({"accepted": len(items), "offset": offset})
+
+
+@router.patch("/v1/items", response_model=Upserted, openapi_extra=_patch_reader.openapi)
+async def patch_items(engine: Live, request: Request) -> Json:
+    """As `POST`, but an item keeps the attributes that are not named, and `null` removes one."""
+    items = msgspec.convert(_patch_reader.read_all(await request.body()), list[records.Item])
+    _check_room(engine.state.graph, items)
+    offset = (await engine.write(records.Items(items, merge=True))).offset if items else engine.offset
+    return Json({"accepted": len(items), "offset": offset})
+
+
+def _check_room(graph: Graph, items: list[records.Item]) -> None:
+    patched: dict[str, records.Item] = {}
+    for row, item in enumerate(items):
+        if item.attributes:
+            old = patched.get(item.item) or graph.catalogue.get(graph.items.find(item.item))
+            attributes = merged_attributes(old, item)
+            if len(attributes) > limits.ATTRIBUTES:
+                raise InputError(f"row {row}, attributes: the item would have over {limits.ATTRIBUTES}")
+            patched[item.item] = records.Item(item.item, attributes=attributes)
 
 
 @router.get("/v1/items", response_model=Item)

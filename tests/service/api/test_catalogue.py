@@ -26,8 +26,33 @@ def test_an_upsert_changes_only_what_it_gives_and_keeps_text_as_text(api, own):
     assert api.predict(user="anybody", categories=[own]) == [own]
 
 
+def test_a_patch_merges_attributes_by_name_and_null_removes_one(api, own, refusal):
+    api.post("/v1/items", {"item": own, "categories": [own], "attributes": {"a": 1, "b": 2}, "available": False})
+    api.call("PATCH", "/v1/items", [{"item": own, "attributes": {"b": None, "c": ["x", 3]}}])
+    expected = {"title": None, "categories": [own], "attributes": {"a": 1, "c": ["x", 3]}, "available": False}
+    assert api.get("/v1/items", item=own) == {"item": own, **expected}
+    halves = [{"item": own, "attributes": {f"{half}{n}": n for n in range(32)}} for half in "xy"]
+    assert refusal(api.http.patch("/v1/items", json=halves)).startswith("row 1, attributes: ")
+    api.post("/v1/items", {"item": own, "attributes": {"d": 4}})
+    assert api.get("/v1/items", item=own)["attributes"] == {"d": 4}
+
+
+def test_filters_match_any_entry_of_a_list_and_compare_dates(api, own, refusal):
+    def found(**attributes):
+        return sorted(item[-1] for item in api.predict(user="anybody", categories=[own], attributes=attributes))
+
+    days = {"a": "1962-05-02", "b": "2024-03-02T23:30:00Z", "c": "2024-03-02T23:30:00-05:00", "d": 2024}
+    items = [{"item": own + n, "attributes": {"on": day, "tags": [n, "all"]}} for n, day in days.items()]
+    api.post("/v1/items", [item | {"categories": [f"{own} > Cups"]} for item in items])
+    assert (found(tags="b"), found(tags="all"), found(on="1962-05-02")) == (["b"], list("abcd"), ["a"])
+    assert (found(on={"max": "2024-03-02"}), found(on={"min": "2024-03-03"})) == (["a", "b"], ["c"])
+    assert found(on={"min": 0}) == ["d"]
+    for bounds in {"min": "March"}, {"min": "2024-01-01", "max": 5}:
+        assert "ISO dates" in refusal(api.http.post("/v1/predict", json={"user": "u", "attributes": {"on": bounds}}))
+
+
 def test_a_bad_item_is_named_and_nothing_is_stored(api, own, refusal):
-    reply = api.http.post("/v1/items", json=[{"item": own}, {"item": "b", "attributes": {"size": [1]}}])
+    reply = api.http.post("/v1/items", json=[{"item": own}, {"item": "b", "attributes": {"size": [[1]]}}])
     assert refusal(reply).startswith("row 1, attributes.size: ")
     refusal(api.http.get("/v1/items", params={"item": own}), 404, "not_found")
 

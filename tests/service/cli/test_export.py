@@ -18,7 +18,7 @@ from nextedge.storage.locations import open_store
 PLAIN = ["a/b", "a:b", " a b ", "靴", "A", "a", "007", "7", "9007199254740993", "NA", "null", "#x", "<script>&"]
 NAMES = [*PLAIN, 'x"; --,', "two\nlines", "=1+1", "'=1+1", "'", "-5", "@a", " +1", "\tx"]
 EVENTS = [
-    {"user": name, "item": name, "timestamp": START + n / 3, "type": name if n % 2 else None}
+    {"user": name, "item": name, "timestamp": START + n / 3, "type": name.strip() if n % 2 else None}
     | {"value": -n / 4 if n % 3 else None, "label": n % 2 if n % 5 else None, "features": [n, -0.25]}
     for n, name in enumerate(NAMES)
 ]
@@ -45,7 +45,7 @@ def store(live):
 
 def rows_of(path):
     file = read_events(path)
-    rows = zip(file.frame.drop("id").to_dicts(), file.features.tolist(), strict=True)
+    rows = zip(file.frame.drop("id", "order").to_dicts(), file.features.tolist(), strict=True)
     return [row | {"features": features} for row, features in rows]
 
 

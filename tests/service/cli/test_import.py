@@ -1,13 +1,30 @@
+import gc
 import gzip
+import time
 from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import Server, run
 from streams import START
 
-from nextedge.service.jobs.importing import import_events
+from nextedge.service.cli import app
+from nextedge.service.jobs.evaluation import ledger_of
+from nextedge.service.jobs.importing import EventImport
+from nextedge.storage import records
+from nextedge.storage.compaction import compact
+from nextedge.storage.errors import InputError, NotFoundError
+from nextedge.storage.feedback import NEGATIVE, TARGET
+from nextedge.storage.files import overlap
 from nextedge.storage.files.events import read_events
+from nextedge.storage.files.sources import Source
 from nextedge.storage.locations import open_store
+from nextedge.storage.records import Item
+from nextedge.storage.replay import ledger_in_time_order
+from nextedge.storage.retention import announce_retention
+
+CASES = Path(__file__).parents[2] / "storage/files/cases"
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +40,29 @@ def load(live, tmp_path):
         return run("import", tmp_path / "file.dat", *options, check=check, store=live.store)
 
     return load
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """`nextedge import` in this process and the test's folder. Returns all that it printed."""
+
+    def command(*arguments, store="store"):
+        app(["import", *map(str, arguments), "--store", str(store)], standalone_mode=False)
+        return "".join(capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    thresholds = gc.get_threshold()
+    yield command
+    gc.set_threshold(*thresholds)
+
+
+@pytest.fixture
+def graph(tmp_path):
+    def graph():
+        with closing(open_store(str(tmp_path / "store"))) as store:
+            return ledger_in_time_order(store).graph
+
+    return graph
 
 
 def history(server, user):
@@ -96,7 +136,146 @@ def test_an_import_that_dies_halfway_adds_nothing_and_can_be_repeated(live, tmp_
     with closing(open_store(str(live.store))) as store:
         offset = store.last().offset
         with pytest.raises(InterruptedError):
-            import_events(store, read_events(path), die)
+            EventImport(store, read_events(path)).run(store, die)
         assert live.get("/v1/neighbors", user="halfway", min_offset=offset + 1)["edges"] == []
     run("import", path, store=live.store)
     assert live.get("/v1/status")["events"] == before + 20_000
+
+
+def test_a_server_forgets_an_import_as_soon_as_it_is_undone(live, load):
+    content = f"user,item,ts\nundone,a,{START}\n"
+    load(content)
+    assert "Undid the import" in load(content, "--undo").stdout
+    assert history(live, "undone") == []
+
+
+def test_events_that_were_deleted_can_be_imported_again(live, command, tmp_path):
+    (tmp_path / "f").write_text(
+        f"user,item,ts,event_id\nagain,a,{START},g1\nagain,b,{START + 1},\nagain,c,{START + 2},\n"
+    )
+    command("f", store=live.store)
+    live.call("DELETE", "/v1/events", user="again", until=START + 1)
+    assert "Imported 2 events" in command("f", store=live.store)
+    assert [item for item, _ in history(live, "again")] == ["c", "b", "a"]
+
+
+def test_a_placeholder_item_is_stored_but_not_recommended_until_it_is_listed(live, command):
+    def trending():
+        return [entry["item"] for entry in live.get("/v1/trending", k=1_000)["items"]]
+
+    assert "'(not set)' is a placeholder" in command(CASES / "ga4-not-set.csv", store=live.store)
+    assert history(live, "b")[0][0] == "(not set)"
+    assert "SKU1" in trending() and "(not set)" not in trending()
+    live.post("/v1/items", {"item": "(not set)"})
+    assert "(not set)" in trending()
+
+
+def test_a_dry_run_shows_what_was_understood_and_makes_no_store(command, tmp_path):
+    shown = command(CASES / "one-star.csv", "--dry-run")
+    assert "  user '0', item 'flop', timestamp '2023-11-14 22:14:20 UTC', type 'rating', value 1\n" in shown
+    assert "Events: 80, from 2023-11-14 22:14:20 UTC to 2023-11-14 23:33:20 UTC\nUsers: 30. Items: 8." in shown
+    assert "'rating' 80 (target)" in shown and "below 2.6 is negative (on a scale of 1 to 5)" in shown
+    assert "Totals and footers left out: 1 (line 7)" in command(CASES / "total-row.csv", "--items", "--dry-run")
+    assert not (tmp_path / "store").exists()
+
+
+def test_a_feed_changes_only_its_columns_and_can_be_undone(command, graph):
+    for name in "feed-1-full.csv", "feed-2-stock.csv", "feed-3-price.csv":
+        command(CASES / name, "--items")
+    mug = Item("k1", "Mug", ["Home"], {"price": 9.5}, True)
+    assert list(map(graph().catalogue.get, (0, 1))) == [mug, Item("k2", "Cap", ["Clothing"], {"price": 10}, False)]
+    command(CASES / "feed-3-price.csv", "--undo")
+    assert graph().catalogue.get(1).attributes == {"price": 12}
+    with pytest.raises(NotFoundError, match="nothing to undo"):
+        command(CASES / "feed-3-price.csv", "--undo")
+
+
+def test_feeds_cannot_pile_attributes_past_the_limit(command, tmp_path):
+    for half in "ab":
+        (tmp_path / half).write_text(f"item,{','.join(f'{half}{n}' for n in range(40))}\nk{',1' * 40}\n")
+    command("a", "--items")
+    with pytest.raises(InputError, match="'k' would have over 64 attributes"):
+        command("b", "--items")
+
+
+def test_an_import_is_undone_by_content_or_by_the_name_of_a_file_that_is_gone(command, graph, tmp_path):
+    (tmp_path / "f").write_text("user,item,ts,event_id\na,b,1,e\n")
+    for expected in 1, 0, 1:
+        command("f", *([] if expected else ["--undo"]))
+        assert graph().size == expected
+    (tmp_path / "f").write_text("user,item,ts\na,c,1\n")
+    with pytest.raises(NotFoundError, match="has changed"):
+        command("f", "--undo")
+    (tmp_path / "f").unlink()
+    command("f", "--undo")
+    assert graph().size == 0
+
+
+@pytest.mark.parametrize("share", [1, 1_000])
+def test_rows_that_the_store_holds_are_matched_one_for_one(command, graph, tmp_path, monkeypatch, share):
+    monkeypatch.setattr(overlap, "SHARE_ROWS", share)
+    (tmp_path / "zipped").write_bytes(gzip.compress((CASES / "overlap-2.csv").read_bytes()))
+    for path in CASES / "overlap-1.csv", CASES / "overlap-2.csv", "zipped":
+        command(path)
+    assert graph().size == 3
+    (tmp_path / "more").write_text("user,item,ts,type\n" + "a,1,1700000000,\n" * 3 + "b,2,1700086400,buy\n")
+    assert "Imported 3 events" in command("more")
+    assert "Imported 3 events" in command(CASES / "overlap-*.csv", store="other")
+
+
+def test_equal_rows_with_different_ids_are_different_events(command, tmp_path):
+    for name, ids, added in ("a", ["e1", "e1", ""], 2), ("b", ["e1", "e2", "e3"], 1):
+        (tmp_path / name).write_text("user,item,ts,event_id\n" + "".join(f"u,i,5,{each}\n" for each in ids))
+        assert f"Imported {added} events" in command(name)
+
+
+def test_a_file_that_was_imported_with_no_types_is_not_doubled(command, tmp_path):
+    path, times = CASES / "cancellation.csv", np.array([1291191960.0, 1292233260.0])
+    with closing(open_store("store")) as store:
+        store.append(records.encode(records.Events(["17001"] * 2, ["81001A"] * 2, times, batch="b")))
+        store.append(records.encode(records.Imported("b", read_events(path).digest)))
+    assert "Nothing was added" in command(path)
+
+
+def test_an_id_keeps_its_fraction_only_if_the_store_knows_it_so(command, graph):
+    with closing(open_store("store")) as store:
+        store.append(records.encode(records.Events(["17001.0"], ["a"], np.ones(1))))
+    command(CASES / "float-ids.csv")
+    assert graph().users.names == ["17001.0", "13002"]
+
+
+def test_a_row_with_both_ids_links_the_visitor_unless_that_would_fuse_strangers(command, graph, tmp_path):
+    command(CASES / "ga4-two-user-columns.csv")
+    assert (graph().size, graph().names_of("c-9")) == (3, ["c-9", "1234567.1700000001"])
+    assert "Nothing was added" in command(CASES / "ga4-two-user-columns.csv")
+    rows = ["a,kiosk", "b,kiosk", "c,undefined", "(not set),v", *(f"staff,v{n}" for n in range(101))]
+    (tmp_path / "f").write_text("user_id,anonymous_id,item,ts\n" + "".join(f"{row},i,5\n" for row in rows))
+    assert command("f").count("Visitors not linked: 1 ") == 2
+    assert [len(graph().names_of(user)) for user in ("a", "b", "c", "v", "staff")] == [1, 1, 1, 1, 101]
+    command(CASES / "ga4-two-user-columns.csv", "--undo")
+    assert graph().find_user("c-9") == graph().find_user("1234567.1700000001") == -1
+
+
+def test_an_import_names_the_column_that_would_match_the_catalogue(command):
+    command(CASES / "variants-catalogue.jsonl", "--items")
+    shown = command(CASES / "variants-reviews.jsonl", "--dry-run")
+    assert "lists 33% of these items" in shown and "--item-column 'parent_asin'" in shown
+    assert "lists 100% of these items.\n" in command(CASES / "variants-reviews.jsonl", "--item-column", "parent_asin")
+
+
+def test_an_import_that_retention_will_remove_says_so_and_can_be_repeated_afterwards(command, tmp_path):
+    (tmp_path / "f").write_text(f"user,item,ts\na,b,{START}\na,c,{time.time()}\n")
+    assert "retention" not in command("f", "--dry-run")
+    with closing(open_store("store")) as store:
+        announce_retention(store, 30)
+        assert "retention keeps 30 days, and will remove 1 of these events" in command("f")
+        compact(store, store.last().offset, START + 1)
+    assert "Imported 1 events" in command("f")
+
+
+def test_import_and_evaluate_take_the_same_ratings_for_negative(command, graph, tmp_path):
+    (tmp_path / "f").write_bytes("user,item,ts,score\né,a,1,4\né,b,2,5\né,c,3,10\n".encode("latin-1"))
+    query = "SELECT * EXCLUDE score, score AS stars FROM file"
+    assert "below 4.6 is negative (on a scale of 1 to 10)" in command("f", "--encoding", "latin-1", "--query", query)
+    for each in graph(), ledger_of(read_events(Source([tmp_path / "f"], "latin-1", query)), {}).graph:
+        assert (each.types.names, each.edges.role[:3].tolist()) == (["", "rating"], [NEGATIVE, TARGET, TARGET])

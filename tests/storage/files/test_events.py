@@ -1,14 +1,17 @@
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 from nextedge.storage.errors import InputError
+from nextedge.storage.files import summary
 from nextedge.storage.files.columns import Columns
 from nextedge.storage.files.events import SCHEMA, read_events
 
+CASES = Path(__file__).with_name("cases")
 HEADER = "user,item,timestamp\n"
 IDS = ["a/b", "a:b", "a b", "靴", "A", "a", "007", "7", "9007199254740993", "NA", "null", "=1+1", "x'; --", "<script>"]
 
@@ -32,7 +35,7 @@ def test_ids_are_unchanged(tmp_path, writer):
 
 @pytest.mark.parametrize("writer", ["write_ndjson", "write_parquet"])
 def test_an_export_reads_back_the_same(tmp_path, writer):
-    rows = [("007", "a", 1700000000.123456, "view", 0.1, 1, None), ("7", "b", 1700000001.0, None, None, None, None)]
+    rows = [("007", "a", 1700000000.123456, "view", 0.1, 1, None, "o"), ("7", "b", 1700000001.0, *[None] * 5)]
     frame = pl.DataFrame(rows, SCHEMA, orient="row")
     features = np.array([[0.1, -2e-9], [3, 4e20]], dtype=np.float32)
     getattr(frame.drop("id").with_columns(features=pl.Series(features).arr.to_list()), writer)(tmp_path / "data")
@@ -59,8 +62,8 @@ def test_usual_names_are_recognised_in_any_order(file_of, header):
 
 def test_optional_fields_are_recognised_but_a_bare_id_is_taken_only_on_request(file_of):
     path = file_of("id,user,item,ts,event,rating,state_label\n1,a,b,5,buy,4.5,1\n")
-    assert read_events(path).frame.row(0) == ("a", "b", 5, "buy", 4.5, 1, None)
-    assert read_events(path, Columns(id="id", type="")).frame.row(0) == ("a", "b", 5, None, 4.5, 1, "1")
+    assert read_events(path).frame.row(0) == ("a", "b", 5, "buy", 4.5, 1, None, None)
+    assert read_events(path, Columns(id="id", type="")).frame.row(0) == ("a", "b", 5, "rating", 4.5, 1, "1", None)
     assert read_events(file_of("messageId,user,item,ts\nm,a,b,5\n")).frame["id"].to_list() == ["m"]
 
 
@@ -128,8 +131,8 @@ def test_a_decimal_comma_is_read_only_where_it_cannot_group_digits(file_of):
         ({"time": "2077-01-01"}, "time is in the future"),
         ({"time": -1}, "time is before 1970"),
         ({"time": "NaN"}, "time is out of range"),
-        ({"time": 1e14}, "time is out of range"),
-        ({"value": "NaN"}, "value must be within"),
+        ({"time": 1e20}, "time is out of range"),
+        ({"item": "1.23457E+11"}, "item has been rounded"),
         ({"value": "1e999"}, "value must be within"),
         ({"label": 2}, "label must be 0, 1"),
         ({"type": "x" * 65}, "type is longer than 64"),
@@ -143,8 +146,8 @@ def test_a_bad_row_is_named_by_line_and_field_or_skipped(file_of, change, messag
     with pytest.raises(InputError, match=f"line 3: {message}"):
         read_events(path)
     file = read_events(path, skip_bad=True)
-    assert (triples(file), file.features.shape, file.skipped.count) == ([("7", "007", 5)] * 2, (2, 2), 1)
-    assert file.skipped.messages[0].startswith(f"line 3: {message}")
+    assert (triples(file), file.features.shape, file.report.bad) == ([("7", "007", 5)] * 2, (2, 2), 1)
+    assert file.report.messages[0].startswith(f"{path}, line 3: {message}")
 
 
 @pytest.mark.parametrize("bad", ["a,b,soon", "a,b", "a,b,1,2"])
@@ -164,10 +167,120 @@ def test_a_file_with_no_good_row_is_refused_even_when_skipping(file_of):
 def test_parquet_types_are_understood(tmp_path):
     frame = pl.DataFrame({"user": [17850.0], "item": [7], "time": [datetime.fromtimestamp(1700000000, UTC)]})
     frame.with_columns(label=True).write_parquet(tmp_path / "data")
-    assert read_events(tmp_path / "data").frame.row(0) == ("17850", "7", 1700000000, None, None, 1, None)
+    assert read_events(tmp_path / "data").frame.row(0) == ("17850", "7", 1700000000, None, None, 1, None, None)
 
 
 def test_the_digest_depends_on_the_bytes_alone(file_of):
     texts = {"a": "a,b,1\n", "b": "a,b,1\n", "c": "a,b,2\n"}
     first, same, other = (read_events(file_of(HEADER + text, name)).digest for name, text in texts.items())
     assert first == same != other
+
+
+def field(file, name):
+    return file.frame[name].to_list()
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "expected"),
+    [
+        ("float-ids.csv", "user", ["17001", "17001", "13002"]),
+        ("float-ids.csv", "order", ["500001", "500001", "500002"]),
+        ("event-and-type.jsonl", "type", ["click", "purchase", "dislike"]),
+        ("dwell-time.csv", "timestamp", [1709373600, 1709373900, 1709456400]),
+        ("cancellation.csv", "type", [None, "return"]),
+        ("ga4-microseconds.csv", "timestamp", [1708509600.123456, 1708509660.123456, 1708509720.123456]),
+        ("ga4-microseconds.csv", "user", ["1234567.1700000001", "1234567.1700000001", "7654321.1700000010"]),
+        ("ga4-nested.jsonl", "item", ["SKU1"]),
+        ("ga4-two-user-columns.csv", "user", ["1234567.1700000001", "7654321.1700000010", "c-9"]),
+        ("ga4-not-set.csv", "item", ["SKU1", "(not set)", "(not set)"]),
+        ("parts", "item", ["x0", "x1", "y", "y"]),
+        ("invoices.xlsx", "timestamp", [1291191960]),
+        ("double-colon.dat", "value", [5, 3, 1, 4]),
+        ("double-colon.dat", "type", ["rating"] * 4),
+        ("date-and-time.csv", "timestamp", [1709370010, 1710320700]),
+        ("nan-rating.csv", "value", [None, 3.5, 2.5, 1250.5, 5, 1.5]),
+        ("padded-type.csv", "type", ["view", "purchase", "view", "cart", "view", "purchase"]),
+        ("remark-on-top.jsonl", "user", ["ann", "bob", "cara", "ann"]),
+    ],
+)
+def test_real_exports_read_right(case, name, expected):
+    assert field(read_events(CASES / case), name) == expected
+
+
+def test_stray_quotes_swallow_no_event():
+    file = read_events(CASES / "stray-quotes.tsv", Columns(user="1", item="5", time="2"))
+    assert field(file, "item") == [f"mb-t{n}" for n in range(8)]
+
+
+def test_the_whole_column_settles_a_cell_that_is_in_doubt(file_of, any_size):
+    rows = ["1.0;2.0;03/04/2021;1,250"] * 6 + ["1.5;3.0;13/04/2021;4,5"]
+    file = read_events(file_of("\n".join(["user;item;date;value", *rows])))
+    assert file.frame.row(0)[:5] == ("1.0", "2", 1617408000, None, 1.25)
+
+
+@pytest.mark.parametrize("scale", [1, 10**3, 10**6, 10**9])
+def test_an_epoch_time_may_be_in_any_unit(file_of, scale):
+    assert field(read_events(file_of(f"{HEADER}a,b,{1700000000 * scale}\n")), "timestamp") == [1700000000]
+
+
+@pytest.mark.parametrize("writer", ["write_ndjson", "write_parquet"])
+def test_each_entry_of_a_nested_list_is_an_event(tmp_path, writer):
+    baskets = [[{"product_id": "a", "quantity": 1}, {"product_id": "b", "quantity": -1}], [], None]
+    rows = [{"user": {"id": 7}, "ts": 5, "properties": {"order_id": "o", "products": each}} for each in baskets]
+    getattr(pl.DataFrame(rows), writer)(tmp_path / "data")
+    file = read_events(tmp_path / "data")
+    assert file.frame["user", "item", "type", "order"].rows() == [("7", "a", None, "o"), ("7", "b", "return", "o")]
+    assert file.report.lines() == ["Rows with nothing in 'properties.products' left out: 2"]
+
+
+def test_an_item_may_be_alone_in_some_rows_and_in_a_list_in_others(file_of):
+    calls = [{"product_id": "a"}, {"products": [{"product_id": "b"}, {"product_id": "c"}]}, {"url": "/"}]
+    path = file_of("\n".join(json.dumps({"userId": "u", "timestamp": 5, "properties": each}) for each in calls))
+    assert field(read_events(path), "item") == ["a", "b", "c"]
+
+
+def test_a_list_of_plain_ids_gives_an_event_each(file_of):
+    assert field(read_events(file_of('user,ts,items\nu,5,"[1, ""007""]"\nv,6,[]\n')), "item") == ["1", "007"]
+
+
+def test_a_guest_gets_a_note_and_on_request_a_visitor_for_each_order(file_of):
+    [note] = read_events(CASES / "guests.csv").report.lines()
+    assert "'0' has 67% of the events" in note and "--guest '0'" in note
+    assert field(read_events(CASES / "guests.csv", guests=["0"]), "user") == ["7", "guest:52", "guest:53"]
+    assert field(read_events(file_of(HEADER + ",a,5\n,b,5\n,a,6\n"), guests=[""]), "user") == ["guest:5"] * 2 + [
+        "guest:6"
+    ]
+    assert not read_events(file_of(HEADER + "0,a,1\n1,a,1\n2,a,1\n" * 9)).report.lines()
+
+
+@pytest.mark.parametrize(
+    ("name", "ratings", "scale", "below"),
+    [
+        ("rating", [4, 5], (1, 5), {}),
+        ("Overall", [0.5, 5], (0.5, 5), {"rating": 2.3}),
+        ("stars", [2, 9], (1, 10), {"rating": 4.6}),
+        ("rating", [0, 1], (0, 1), {"rating": 0.4}),
+        ("rating", [35, 90], (0, 100), {"rating": 40}),
+        ("rating", [-9.5, 10], (-10, 10), {"rating": -2}),
+        ("rating", [3] * 200 + [99], (1, 5), {}),
+    ],
+)
+def test_a_column_of_ratings_shows_its_scale(file_of, name, ratings, scale, below):
+    file = read_events(file_of(f"user,item,ts,{name}\na,b,1,\n" + "".join(f"a,b,2,{each}\n" for each in ratings)))
+    assert field(file, "type") == [None, *["rating"] * len(ratings)]
+    assert (file.ratings.scales, file.ratings.negative_below) == ({"rating": scale}, below)
+
+
+def test_types_may_be_many_but_a_column_of_titles_is_not_taken_for_them(file_of):
+    path = file_of("user,item,ts,type\n" + "".join(f"a,b,1,t{n % 100}\n" for n in range(900)))
+    assert len(read_events(path).summary.types) == 100
+    path = file_of("user,item,ts,type\n" + "".join(f"a,b,1,t{n}\n" for n in range(100)))
+    with pytest.raises(InputError, match="unlike event types"):
+        read_events(path)
+    assert "unlike event types" in read_events(path, Columns(type="type")).report.lines()[0]
+
+
+def test_very_many_users_are_counted_in_bounded_memory(file_of, monkeypatch):
+    monkeypatch.setattr(summary, "_EXACT", 1_000)
+    users = read_events(file_of(HEADER + "".join(f"u{n},a,1\n" for n in range(50_000)))).summary.users
+    assert (len(users.hashes), len(users)) == (1_000, pytest.approx(50_000, rel=0.15))

@@ -1,0 +1,124 @@
+"""What an import understood of its file, in words. A file's text is shown quoted, so it cannot steer a terminal."""
+
+import time
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from ...storage.catalogue import PLACEHOLDERS
+from ...storage.feedback import NEVER, Meanings, threshold
+from ...storage.files.events import EventFile
+from ..jobs.importing import EventImport, ItemImport
+from .columns import mapping_line
+
+_TYPES = 20  # that are named
+_MOST_MATCH = 0.9  # of the items; below it, another column may do better
+
+
+def describe_events(job: EventImport, meanings: Meanings, retention_days: float | None) -> Iterator[str]:
+    file, summary = job.file, job.file.summary
+    yield mapping_line(file.mapping)
+    yield "First rows:"
+    for event in summary.first:
+        yield _row(event | {"timestamp": _date(event["timestamp"])})
+    yield f"Events: {len(file):,}, from {_date(summary.since)} to {_date(summary.until)}"
+    yield f"Users: {summary.users}. Items: {summary.items}."
+    types = [
+        f"{repr(name) if name else 'none'} {count:,} ({meanings.of(name).role})"
+        for name, count in summary.types.most_common(_TYPES)
+    ]
+    yield (
+        "Types: "
+        + ", ".join(types)
+        + (f" and {len(summary.types) - _TYPES:,} more" if len(summary.types) > _TYPES else "")
+    )
+    yield from rating_rules(file, meanings)
+    yield from _against_catalogue(job)
+    if job.links:
+        yield f"Visitors linked to their users: {len(job.links):,}"
+    for reason, count in job.refused_links.items():
+        yield f"Visitors not linked: {count:,} ({reason})"
+    yield from file.report.lines()
+    if job.held:
+        yield f"Events left out as already held, in the store or by an earlier file or id: {job.held:,}"
+    if job.erased:
+        yield f"Events of erased users left out: {job.erased:,}"
+    if retention_days and (expired := job.older_than(time.time() - retention_days * 86_400)):
+        yield f"Warning: retention keeps {retention_days:g} days, and will remove {expired:,} of these events."
+
+
+def rating_rules(file: EventFile, meanings: Meanings) -> Iterator[str]:
+    shown = meanings.updated(imported_below=file.ratings.negative_below)
+    for name, (low, high) in file.ratings.scales.items():
+        below = shown.of(name).negative_below
+        basis = f"on a scale of {low:g} to {high:g}" if below == threshold(low, high) else "as the store has it"
+        rule = "no value is negative" if below == NEVER else f"a value below {below:g} is negative"
+        yield f"Ratings: for type {name!r}, {rule} ({basis}). PUT /v1/event-types sets another negative_below."
+
+
+def _against_catalogue(job: EventImport) -> Iterator[str]:
+    items, listed = job.file.summary.items, job.holdings.listed_items()
+    for name in PLACEHOLDERS:
+        if items.share_among(pl.Series([name])) and name not in listed:
+            yield f"The item {name!r} is a placeholder: its events are stored, but it is not recommended unless listed."
+    if len(listed):
+        share = items.share_among(listed)
+        shares = {name: _share(cells.unique(), listed) for name, cells in job.file.samples.items()}
+        shares = {name: found for name, found in shares.items() if name not in job.file.mapping.values()}
+        yield f"The catalogue lists {_percent(share)} of these items.{_better_column(share, shares)}"
+
+
+def describe_items(job: ItemImport) -> Iterator[str]:
+    file, used = job.file, job.holdings.used_items()
+    yield mapping_line(file.mapping)
+    yield "First rows:"
+    for item in islice(file, 3):
+        yield _row(msgspec.structs.asdict(item))
+    hidden = matched = 0
+    for block in file.encoded:
+        hidden += int((~block["available"]).sum())
+        matched += int(block["item"].is_in(used.implode()).sum())
+    yield f"Items: {len(file):,}, of which {hidden:,} unavailable"
+    if len(used):
+        shares = {name: _share(cells.unique(), used) for name, cells in file.samples.items()}
+        shares = {name: found for name, found in shares.items() if name != file.mapping["item"]}
+        better = _better_column(max(matched / len(file), matched / len(used)), shares, "have events")
+        yield f"This file lists {_percent(matched / len(used))} of the items that have events.{better}"
+    yield from file.report.lines()
+
+
+def _share(names: pl.Series, among: pl.Series) -> float:
+    """0 for a column with so few different numbers that it would match any numbered items."""
+    if not len(names) or (len(names) < 20 and names.str.contains(r"^\d{1,2}$").all()):
+        return 0.0
+    return float(names.is_in(among.implode()).sum()) / len(names)
+
+
+def _better_column(share: float, shares: dict[str, float], verb: str = "are listed") -> str:
+    best = max(shares, key=shares.__getitem__, default=None)
+    if best is None or share >= _MOST_MATCH or shares[best] <= max(share + 0.1, 0.5):
+        return ""
+    return f" Of the values in column {best!r}, {_percent(shares[best])} {verb}: try --item-column {best!r}."
+
+
+def _percent(share: float) -> str:
+    return f"{min(share, 0.99) if share < 1 else 1:.0%}"
+
+
+def _row(fields: Mapping[str, Any]) -> str:
+    shown = {
+        name: f"{value:g}" if isinstance(value, float) else repr(value)
+        for name, value in fields.items()
+        if value is not None
+    }
+    return "  " + ", ".join(
+        f"{name} {text if len(text) <= 200 else text[:200] + '...'}" for name, text in shown.items()
+    )
+
+
+def _date(seconds: Any) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
