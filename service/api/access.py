@@ -8,23 +8,30 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import Literal
 
+from ...storage.errors import InputError
 from ..settings import Settings
+from .parsing import find_field, parse_json
 from .replies import RefusalError
 
 Right = Literal["public", "ingest", "read", "admin"]
 Headers = dict[bytes, bytes]
 
 SEGMENT_CALLS = "track", "alias", "identify", "page", "screen", "group"
-SEGMENT_PATHS = frozenset(f"/v1/{call}" for call in ("batch", *SEGMENT_CALLS))
+SEGMENT_PATHS = {
+    **{f"/v1/{name}": call for call in ("batch", *SEGMENT_CALLS) for name in (call, call[0])},
+    "/v1/import": "batch",
+    "/v1/import/": "batch",
+}
+"""The call at each path. The browser and mobile libraries use its first letter; Ruby's and Java's use `import`."""
 _INGEST_PATHS = {"/v1/events", "/v1/labels", "/v1/users/merge", *SEGMENT_PATHS}
 
 
 def right_needed(method: str, path: str) -> Right:
-    if not path.startswith("/v1/") and path.rstrip("/") != "/metrics":
+    if not path.startswith("/v1/") and path != "/metrics":
         return "public"
     if method in ("GET", "HEAD") or path.startswith("/v1/predict"):
         return "read"
-    return "ingest" if path in _INGEST_PATHS else "admin"
+    return "ingest" if method == "POST" and path in _INGEST_PATHS else "admin"
 
 
 def is_loopback(host: str) -> bool:
@@ -40,6 +47,15 @@ def presented_key(headers: Headers) -> bytes:
         with suppress(binascii.Error):
             return base64.b64decode(credentials).removesuffix(b":")
     return credentials.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
+
+
+async def key_in_body(body: bytes) -> bytes:
+    """Segment's `writeKey`. The rest of the body is not parsed."""
+    with suppress(InputError):
+        if (span := await find_field(body, "writeKey")) and body.startswith(b'"', span[0]):
+            key: str = parse_json(body[slice(*span)])
+            return key.encode(errors="replace")
+    return b""
 
 
 class Access:

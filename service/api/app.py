@@ -25,8 +25,9 @@ from ..settings import Settings
 from .access import Access
 from .gateway import Gateway, Shortcut
 from .metrics import Metrics
-from .replies import Error, Json, ProblemsError, RefusalError, error_reply, problems_in
-from .routes import ROUTERS, atlas, events, predictions, traffic
+from .outline import compile_kernels
+from .replies import LISTED_PROBLEMS, Error, Json, ProblemsError, RefusalError, error_reply, problems_in
+from .routes import ROUTERS, atlas, events, predictions, segment, traffic
 
 _ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error}, "5XX": {"model": Error}}
 
@@ -40,6 +41,7 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await compile_kernels()
         async with engine.running():
             scheduling = asyncio.create_task(Scheduler(store, settings, outlook).run())
             sampling = asyncio.create_task(traffic.keep_sampling(engine, metrics, api.state.traffic))
@@ -66,6 +68,7 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
     shortcuts: dict[tuple[str, str], Shortcut] = {
         ("POST", "/v1/events"): events.shortcut,
         ("GET", "/v1/predict"): predictions.shortcut,
+        **{("POST", path): shortcut for path, shortcut in segment.SHORTCUTS.items()},
     }
     gateway = Gateway(api, engine, access, metrics, shortcuts)
     if not settings.cors_origins:
@@ -88,7 +91,8 @@ def _declare_key(api: FastAPI) -> None:
 
 async def _explain(request: Request, error: Exception) -> Json:
     if isinstance(error, RequestValidationError):
-        return error_reply(ProblemsError(problems_in({**each, "loc": each["loc"][1:]} for each in error.errors())))
+        first = error.errors()[: LISTED_PROBLEMS + 1]
+        return error_reply(ProblemsError(problems_in({**each, "loc": each["loc"][1:]} for each in first)))
     if isinstance(error, HTTPException):
         if error.status_code == HTTPStatus.BAD_REQUEST:
             return error_reply(RefusalError(422, "invalid_input", "body: not valid JSON"))

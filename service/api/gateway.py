@@ -1,6 +1,6 @@
 """What happens to every request before its route: access, limits, a request id, and afterwards metrics and a log line.
 
-The two hottest routes are called from here directly, since FastAPI's dispatch would cost more than their work.
+The hottest routes are called from here directly, since FastAPI's dispatch would cost more than their work.
 """
 
 import asyncio
@@ -12,16 +12,19 @@ import time
 from collections.abc import Awaitable, Callable
 from urllib.parse import unquote_to_bytes
 
+from fastapi.routing import APIRoute
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...storage.errors import InputError, NextedgeError, UnavailableError
 from ..engine.engine import Engine
 from ..logs import log
-from .access import SEGMENT_PATHS, Access, Headers, presented_key, right_needed
-from .bodies import Bodies
+from .access import SEGMENT_PATHS, Access, Headers, key_in_body, presented_key, right_needed
+from .bodies import Bodies, UncheckedBodies
 from .metrics import Metrics
+from .parsing import REQUEST, bounded
 from .replies import RefusalError, error_reply
+from .routes import ROUTERS
 
 Shortcut = Callable[[Engine, bytes, bytes], Awaitable[Response]]
 """Takes the query string and the body."""
@@ -29,7 +32,7 @@ Shortcut = Callable[[Engine, bytes, bytes], Awaitable[Response]]
 REQUESTS_PER_TURN = 512
 _CROWDED_TURNS = 3  # in a row, so that the backlog of one pause is served and not refused
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
-_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
 
 
 class Gateway:
@@ -38,13 +41,16 @@ class Gateway:
     ) -> None:
         self._app, self._engine, self._access, self._metrics, self._shortcuts = app, engine, access, metrics, shortcuts
         self._prefix, self._numbers = secrets.token_hex(4).encode(), itertools.count(1)
-        self._bodies = Bodies()
+        self._bodies, self._unchecked_bodies = Bodies(), UncheckedBodies()
+        self._routes: dict[str, dict[str, APIRoute]] = {}
+        for route in (route for router in ROUTERS for route in router.routes if isinstance(route, APIRoute)):
+            self._routes.setdefault(route.path, {}).update(dict.fromkeys(route.methods or (), route))
         self._this_turn = self._crowded_turns = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, headers, status, body = time.perf_counter(), dict(scope["headers"]), 0, bytearray()
+        started, headers, status = time.perf_counter(), dict(scope["headers"]), 0
         request_id = headers.get(b"x-request-id", b"")
         if not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%s-%x" % (self._prefix, next(self._numbers))
@@ -57,44 +63,69 @@ class Gateway:
             await send(message)
 
         try:
-            await self._route(scope, headers, body, receive, stamped)
+            await self._route(scope, headers, receive, stamped)
         except Exception as error:
             if not isinstance(error, NextedgeError):
                 log.exception("a request failed", extra={"fields": {"request_id": request_id.decode()}})
                 error = RefusalError(500, "internal_error", f"see the server's log for request {request_id.decode()}")
             if not status:
                 await error_reply(error)(scope, receive, stamped)
-        finally:
-            self._bodies.release(body)
         self._record(scope, request_id, status, time.perf_counter() - started)
 
-    async def _route(self, scope: Scope, headers: Headers, body: bytearray, receive: Receive, send: Send) -> None:
+    async def _route(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
         method, path = scope["method"], scope["path"]
-        right, key = right_needed(method, path), b""
         if self._access.keyless:
             self._access.check_local(method, headers)
-        elif (key := presented_key(headers)) or path not in SEGMENT_PATHS or method != "POST":
-            self._access.check_key(right, key)
-        else:
-            scope["unchecked"] = True  # Segment's libraries put the key in the body
+        scope["right"] = right = right_needed(method, path)
+        if right == "public":
+            return await self._app(scope, receive, send)  # none of these reads a body
+        scope["route"] = route = self._find(method, path)
+        unchecked = False
+        if not self._access.keyless:
+            if (key := presented_key(headers)) or path not in SEGMENT_PATHS:
+                self._access.check_key(right, key)
+            else:
+                unchecked = True  # Segment's libraries may put the key in the body
         if path.startswith("/v1/"):
             self._admit()
             if b"%" in scope["query_string"]:
                 _check_encoding(scope["query_string"])
             if not self._engine.ready:
                 await self._engine.until_ready()
-        content = await self._bodies.read(headers, body, receive) if method in ("POST", "PUT", "DELETE") else b""
-        if shortcut := self._shortcuts.get((method, path)):
-            scope["shortcut"] = path
-            return await (await shortcut(self._engine, scope["query_string"], content))(scope, receive, send)
+        if unchecked:
+            body = await self._unchecked_bodies.read(headers, receive)
+            self._access.check_key(right, await key_in_body(body))
+        else:
+            body = b"" if method in ("GET", "HEAD") else await self._bodies.read(headers, receive)
+        self._bodies.hold(len(body))
+        try:
+            if shortcut := self._shortcuts.get((method, path)):
+                await (await shortcut(self._engine, scope["query_string"], body))(scope, receive, send)
+            else:
+                await self._dispatch(route, body, scope, receive, send)
+        finally:
+            self._bodies.release(len(body))
+
+    def _find(self, method: str, path: str) -> APIRoute:
+        """Before the key is looked at, so that a wrong address is never taken for a wrong key."""
+        if not (methods := self._routes.get(path)):
+            raise RefusalError(404, "not_found", "there is no such route")
+        if not (route := methods.get("GET" if method == "HEAD" else method)):
+            allowed = ", ".join(methods)
+            raise RefusalError(405, "method_not_allowed", f"this route takes {allowed}", {"Allow": allowed})
+        return route
+
+    async def _dispatch(self, route: APIRoute, body: bytes, scope: Scope, receive: Receive, send: Send) -> None:
+        if route.body_field:  # FastAPI parses it in one go. Routes that take rows parse theirs in slices
+            body = await bounded(body, REQUEST)
 
         async def replay() -> Message:
-            return {"type": "http.request", "body": content}
+            return {"type": "http.request", "body": body}
 
-        # Every body is JSON, whatever it is called: `curl -d` calls it a form.
+        # Every body is JSON, whatever it is called: `curl -d` calls it a form, and a browser plain text.
         others = [header for header in scope["headers"] if header[0] != b"content-type"]
         scope["headers"] = [*others, (b"content-type", b"application/json")]
-        await self._app(scope, replay if method != "GET" else receive, send)
+        await self._app(scope, replay if scope["method"] != "GET" else receive, send)
 
     def _admit(self) -> None:
         """All that arrived since the loop's last turn waits in this one. Past a limit, refusing keeps waits short."""
@@ -109,10 +140,10 @@ class Gateway:
         self._this_turn = 0
 
     def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
-        route = scope.get("shortcut") or getattr(scope.get("route"), "path", "other")
+        route = getattr(scope.get("route"), "path", "other")
         method = scope["method"] if scope["method"] in _METHODS else "other"
         self._metrics.observe(method, route, status, seconds)
-        notable = status >= 400 or (method != "GET" and right_needed(method, scope["path"]) == "admin")
+        notable = status >= 400 or (method != "GET" and scope.get("right") == "admin")
         level = logging.INFO if notable and status not in (429, 503) else logging.DEBUG
         if log.isEnabledFor(level):
             fields = {"request_id": request_id.decode(), "method": method, "route": route, "status": status}

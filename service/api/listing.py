@@ -38,7 +38,7 @@ class DateRange(Strict):
         return Condition(name, low=iso_seconds(self.min) or 0.0, high=iso_seconds(last) or 0.0, dates=True)
 
 
-_Values = Annotated[list[Attribute], Field(min_length=1, max_length=limits.RESULTS)]
+_Values = Annotated[list[Attribute], Field(min_length=1, max_length=limits.RESULTS, fail_fast=True)]
 Categories = Annotated[list[Name], Field(max_length=limits.RESULTS, default_factory=list)]
 
 

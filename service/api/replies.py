@@ -36,9 +36,9 @@ class Json(Response):
 
 
 class RefusalError(NextedgeError):
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
-        self.status, self.code = status, code
+        self.status, self.code, self.headers = status, code, headers
 
 
 class ProblemsError(InputError):
@@ -46,7 +46,9 @@ class ProblemsError(InputError):
 
     def __init__(self, problems: list[Problem]) -> None:
         named = [_sentence(**problem) for problem in problems[:3]]
-        super().__init__("; ".join(named) + (f"; and {len(problems) - 3} more" if len(problems) > 3 else ""))
+        if len(problems) > 3:  # a reader stops looking once the list is full
+            named.append(f"and {'at least ' if len(problems) > LISTED_PROBLEMS else ''}{len(problems) - 3} more")
+        super().__init__("; ".join(named))
         self.problems = problems[:LISTED_PROBLEMS]
 
 
@@ -61,7 +63,7 @@ def problems_in(errors: Iterable[Mapping[str, Any]], row: int | None = None) -> 
         path = list(error["loc"])
         number = path.pop(0) if path and isinstance(path[0], int) and error["type"] != "json_invalid" else row
         field = ".".join(map(str, path)) if path and error["type"] != "json_invalid" else "body"
-        field, message = (text.encode(errors="replace").decode()[:200] for text in (field, error["msg"]))
+        field, message = (text[:200].encode(errors="replace").decode() for text in (field, error["msg"]))
         problems.append(Problem(row=number, field=field, message=message.removeprefix("Value error, ")))
     return problems
 
@@ -71,4 +73,5 @@ def error_reply(error: NextedgeError) -> Json:
     if isinstance(error, ProblemsError):
         body["errors"] = error.problems
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
-    return Json(body, error.status, headers.get(error.status))
+    own = error.headers if isinstance(error, RefusalError) else None
+    return Json(body, error.status, own or headers.get(error.status))

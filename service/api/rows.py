@@ -1,23 +1,18 @@
 """Reading a body that is one JSON object or an array of them, so that each bad row can be named."""
 
-import json
+from collections.abc import Callable
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ...storage import limits
-from ...storage.errors import InputError
-from .replies import Problem, ProblemsError, problems_in
+from .outline import skip_space
+from .pacing import paced
+from .parsing import ROW, Slice, is_light, slices
+from .replies import LISTED_PROBLEMS, Problem, ProblemsError, problems_in
 
 _Row = TypeVar("_Row")
-
-
-def parse_json(body: bytes) -> Any:
-    """The standard parser lets through NaN and lone surrogates, so that they can be refused by row and field."""
-    try:
-        return json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"body: not valid JSON: {error}") from None
+_KEPT_BYTES = 2**20
 
 
 def numbered(rows: list[_Row], problems: list[Problem]) -> list[tuple[int, _Row]]:
@@ -42,28 +37,57 @@ class RowReader(Generic[_Row]):
         body = {"oneOf": [row, {"type": "array", "items": row, "maxItems": limits.BATCH}]}
         return {"requestBody": {"required": True, "content": {"application/json": {"schema": body}}}}
 
-    def read(self, body: bytes) -> tuple[list[_Row], list[Problem]]:
-        """The good rows, and the first problem of each bad one."""
-        try:
-            return [self._one.validate_json(body)] if body.startswith(b"{") else self._many.validate_json(body), []
-        except ValidationError:
-            pass
-        parsed = parse_json(body)
-        return self.check(parsed if isinstance(parsed, list) else [parsed])
+    async def read(self, body: bytes, skip: bool) -> tuple[list[_Row], list[Problem]]:
+        """The good rows, and the first problem of each bad one.
 
-    def check(self, given: list[Any]) -> tuple[list[_Row], list[Problem]]:
-        if len(given) > limits.BATCH:
-            raise InputError(f"body: {len(given):,} rows are over the limit of {limits.BATCH:,} in a request")
-        rows, problems = [], []
-        for number, row in enumerate(given):
+        Unless bad rows are to be skipped, it stops when there are more problems than an error lists.
+        """
+        if is_light(body):
             try:
-                rows.append(self._one.validate_python(row))
-            except ValidationError as error:
-                problems += problems_in(error.errors(include_input=False, include_url=False)[:1], number)
-        return rows, problems
+                return [self._one.validator.validate_json(body)] if body.startswith(b"{") else self._many.validate_json(
+                    body
+                ), []
+            except ValidationError:
+                pass
+        rows: list[_Row] = []
+        return rows, await self._validate(body, rows.extend, skip)
 
-    def read_all(self, body: bytes) -> list[_Row]:
-        rows, problems = self.read(body)
+    async def read_whole(self, body: bytes) -> list[_Row]:
+        """All rows, or an error. Rows can take ten times their bytes, so a large body is checked before any is kept."""
+        rows: list[_Row] = []
+        problems = await self._validate(body, lambda _: None, skip=False) if len(body) > _KEPT_BYTES else []
+        if not problems:
+            rows, problems = await self.read(body, skip=False)
         if problems:
             raise ProblemsError(problems)
         return rows
+
+    async def _validate(self, body: bytes, keep: Callable[[list[_Row]], None], skip: bool) -> list[Problem]:
+        problems: list[Problem] = []
+        most = limits.BATCH if skip else LISTED_PROBLEMS
+        async for part in slices(body, skip_space(body), len(body), ROW, "body"):
+            if not isinstance(part, Slice):
+                problems.append(part)
+            elif rows := self._all_good(part):
+                keep(rows)
+            else:
+                async for number, row in paced(zip(part.rows, part.parse(), strict=True)):
+                    problems += self._check(row, number, keep)
+                    if len(problems) > most:
+                        break
+            if len(problems) > most:
+                break
+        return problems
+
+    def _all_good(self, part: Slice) -> list[_Row] | None:
+        try:
+            return self._many.validate_json(part.text)
+        except ValidationError:
+            return None
+
+    def _check(self, row: Any, number: int, keep: Callable[[list[_Row]], None]) -> list[Problem]:
+        try:
+            keep([self._one.validate_python(row)])
+        except ValidationError as error:
+            return problems_in(error.errors(include_input=False, include_url=False)[:1], number)
+        return []

@@ -52,7 +52,7 @@ _reader, _patch_reader = RowReader(ItemUpdate), RowReader(ItemPatch)
 @router.post("/v1/items", response_model=Upserted, openapi_extra=_reader.openapi)
 async def upsert_items(engine: Live, request: Request) -> Json:
     """Add or update an item or an array of them. A field left out stays as it was. `available: false` hides an item."""
-    items = msgspec.convert(_reader.read_all(await request.body()), list[records.Item])
+    items = msgspec.convert(await _reader.read_whole(await request.body()), list[records.Item])
     offset = (await engine.write(records.Items(items))).offset if items else engine.offset
     return Json({"accepted": len(items), "offset": offset})
 
@@ -60,7 +60,7 @@ async def upsert_items(engine: Live, request: Request) -> Json:
 @router.patch("/v1/items", response_model=Upserted, openapi_extra=_patch_reader.openapi)
 async def patch_items(engine: Live, request: Request) -> Json:
     """As `POST`, but an item keeps the attributes that are not named, and `null` removes one."""
-    items = msgspec.convert(_patch_reader.read_all(await request.body()), list[records.Item])
+    items = msgspec.convert(await _patch_reader.read_whole(await request.body()), list[records.Item])
     _check_room(engine.state.graph, items)
     offset = (await engine.write(records.Items(items, merge=True))).offset if items else engine.offset
     return Json({"accepted": len(items), "offset": offset})

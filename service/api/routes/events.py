@@ -1,15 +1,17 @@
 """Taking in events."""
 
 import time
+from array import array
 from typing import Annotated, Any, Literal, NotRequired
 from urllib.parse import parse_qs
 
 import numpy as np
 from fastapi import APIRouter, Request
-from pydantic import ConfigDict, Field, with_config
+from pydantic import AfterValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from ....storage import limits
+from ....storage.arrays import Floats
 from ....storage.errors import InputError
 from ....storage.ids import digests
 from ....storage.ledger import Admitted
@@ -17,10 +19,18 @@ from ....storage.records import Events
 from ...engine.engine import Engine
 from ..context import Live
 from ..fields import EventType, Id, Label, Number, Timestamp
+from ..pacing import paced
 from ..replies import Json, Problem, ProblemsError
 from ..rows import RowReader, by_row, numbered
 
 router = APIRouter(tags=["events"])
+
+_BLOCK = 256  # rows
+_Features = Annotated[
+    list[Number],
+    Field(max_length=limits.FEATURES, fail_fast=True),
+    AfterValidator(lambda numbers: array("f", numbers)),  # an eighth of a list's memory
+]
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -33,7 +43,7 @@ class Event(TypedDict):
     value: NotRequired[Number | None]
     label: NotRequired[Label | None]
     order: NotRequired[Id | None]
-    features: NotRequired[Annotated[list[Number], Field(max_length=limits.FEATURES, fail_fast=True)] | None]
+    features: NotRequired[_Features | None]
 
 
 class Ingested(TypedDict):
@@ -58,7 +68,8 @@ async def shortcut(engine: Engine, query: bytes, body: bytes) -> Json:
     if on_error not in ("reject", "skip"):
         raise InputError("on_error: must be reject or skip")
     engine.writes.check_room()
-    return Json(await ingest(engine, *reader.read(body), skip=on_error == "skip"))
+    rows, problems = await reader.read(body, skip := on_error == "skip")
+    return Json(await ingest(engine, rows, problems, skip))
 
 
 async def ingest(engine: Engine, rows: list[Event], problems: list[Problem], skip: bool) -> Ingested:
@@ -68,7 +79,7 @@ async def ingest(engine: Engine, rows: list[Event], problems: list[Problem], ski
         rows, problems = _fitting(graph.feature_length, rows, problems)
     if problems and not skip:
         raise ProblemsError(problems)
-    events, now = _columns(rows, given, graph.feature_length), time.time()
+    events, now = await _columns(rows, given, graph.feature_length), time.time()
     ahead = events.times > now + limits.FUTURE_SECONDS
     events.times[ahead | np.isnan(events.times)] = now
     events = engine.state.ledger.without_erased(events)
@@ -95,7 +106,7 @@ def _fitting(length: int, rows: list[Event], problems: list[Problem]) -> tuple[l
     return good, by_row(problems)
 
 
-def _columns(rows: list[Any], given: set[str], feature_length: int) -> Events:
+async def _columns(rows: list[Any], given: set[str], feature_length: int) -> Events:
     """An absent timestamp is NaN."""
     columns: dict[str, Any] = {}
     if "id" in given:
@@ -109,7 +120,14 @@ def _columns(rows: list[Any], given: set[str], feature_length: int) -> Events:
         columns["labels"] = np.array([-1 if (label := row.get("label")) is None else label for row in rows], np.int8)
     if "features" in given and feature_length:
         features = [row.get("features") for row in rows]
-        columns["features"] = np.array([*filter(None, features)], np.float32).reshape(-1, feature_length)
+        columns["features"] = await _stacked([*filter(None, features)], feature_length)
         columns["featured"] = np.fromiter(map(bool, features), np.bool_, len(rows))
     times = np.array([row.get("timestamp") for row in rows], np.float64)
     return Events([row["user"] for row in rows], [row["item"] for row in rows], times, **columns)
+
+
+async def _stacked(rows: list[Any], length: int) -> Floats:
+    stacked = np.empty((len(rows), length), np.float32)
+    async for start in paced(range(0, len(rows), _BLOCK)):
+        stacked[start : start + _BLOCK] = rows[start : start + _BLOCK]
+    return stacked

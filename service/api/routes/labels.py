@@ -36,7 +36,7 @@ reader = RowReader(LabelRow)
 @router.post("/v1/labels", response_model=Labelled, openapi_extra=reader.openapi)
 async def post_labels(engine: Live, request: Request, on_error: Literal["reject", "skip"] = "reject") -> Json:
     """Report a state change (1), or that there was none (0). It marks the user's latest event by that time."""
-    labels, problems = _placed(engine.state, *reader.read(await request.body()))
+    labels, problems = _placed(engine.state, *await reader.read(await request.body(), skip=on_error == "skip"))
     if problems and on_error == "reject":
         raise ProblemsError(problems)
     offset = (await engine.write(labels)).offset if labels.users else engine.offset

@@ -1,9 +1,9 @@
 """What the messages of Segment's tracking calls mean here."""
 
-from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError, WrapValidator
+from pydantic import AliasChoices, BaseModel, Field, GetCoreSchemaHandler, GetPydanticSchema, model_validator
+from pydantic_core import core_schema
 
 from ....storage import limits
 from ....storage.errors import InputError
@@ -12,27 +12,31 @@ from ..access import SEGMENT_CALLS
 from ..fields import EventType, Id, Timestamp
 from .events import Event
 
-# These name products that the user did not choose just then. As targets they would teach the wrong thing.
-_NOT_CHOICES = {
-    *("product list viewed", "product list filtered", "products searched", "promotion viewed"),
-    *("cart viewed", "cart shared", "checkout started", "order updated", "order refunded", "order cancelled"),
-    *("product removed", "product removed from wishlist"),
-}
-_ITEM_NAMES = AliasChoices("product_id", "productId", "sku", "item_id", "itemId", "item", "content_id", "asset_id")
+_ITEM_NAMES = "product_id", "productId", "sku", "item_id", "itemId", "item", "content_id", "asset_id"
 
 
-def _or_none(given: Any, validate: Any) -> Any:
+def _lenient(kind: Any, handler: GetCoreSchemaHandler) -> Any:
     """A price such as "$5" is no reason to lose the event."""
-    with suppress(ValidationError):
-        return validate(given)
+    return core_schema.with_default_schema(handler(kind), default=None, on_error="default")
 
 
-_MaybeId = Annotated[Id | None, BeforeValidator(lambda given: None if given == "" else given)]
-_Amount = Annotated[Annotated[float, Field(ge=-1e15, le=1e15)] | None, WrapValidator(_or_none)]
+_Lenient = GetPydanticSchema(_lenient)
+_Amount = Annotated[Annotated[float, Field(ge=-1e15, le=1e15)] | None, _Lenient]
+_SentAt = Annotated[Timestamp | None, _Lenient]
 
 
-class Product(BaseModel):
-    item: _MaybeId = Field(default=None, validation_alias=_ITEM_NAMES)
+class _Fields(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """So that a null or empty field does not hide the next name for the same thing."""
+        if isinstance(given, dict):
+            return {name: value for name, value in given.items() if value is not None and value != ""}
+        return given
+
+
+class Product(_Fields):
+    item: Id | None = Field(default=None, validation_alias=AliasChoices(*_ITEM_NAMES))
     value: _Amount = Field(default=None, validation_alias=AliasChoices("value", "rating"))
     price: _Amount = None
     quantity: _Amount = None
@@ -45,17 +49,39 @@ class Product(BaseModel):
 
 
 class Properties(Product):
+    order: Annotated[Id | None, _Lenient] = Field(default=None, validation_alias=AliasChoices("order_id", "orderId"))
     products: Annotated[list[Product], Field(max_length=limits.BATCH, fail_fast=True)] | None = None
 
 
-class Message(BaseModel):
-    userId: _MaybeId = None
-    anonymousId: _MaybeId = None
-    previousId: _MaybeId = None
-    messageId: _MaybeId = None
-    timestamp: Timestamp | None = Field(None, validation_alias=AliasChoices("timestamp", "originalTimestamp"))
+class Envelope(BaseModel):
+    """What a batch says of all its messages."""
+
+    sentAt: _SentAt = None
+
+
+class Delivery(NamedTuple):
+    received: float
+    sent: float | None = None  # by the sender's clock
+
+
+class Message(_Fields):
+    userId: Id | None = None
+    anonymousId: Id | None = None
+    previousId: Id | None = None
+    messageId: Id | None = None
+    timestamp: Timestamp | None = None
+    originalTimestamp: Timestamp | None = None
+    sentAt: _SentAt = None
     event: EventType | None = None
     properties: Properties | None = None
+
+    def time(self, delivery: Delivery) -> float | None:
+        """A device's clock may be wrong, but it still tells how long the message waited before it was sent."""
+        if self.timestamp is not None or self.originalTimestamp is None:
+            return self.timestamp
+        if (sent := self.sentAt if delivery.sent is None else delivery.sent) is None:
+            return self.originalTimestamp
+        return max(0.0, delivery.received - (sent - self.originalTimestamp))
 
 
 class Link(NamedTuple):
@@ -64,7 +90,7 @@ class Link(NamedTuple):
     at: float | None
 
 
-def understand(graph: Graph, call: Any, given: Any) -> list[Event] | Link:
+def understand(graph: Graph, call: Any, given: Any, delivery: Delivery) -> list[Event] | Link:
     """The events or the merge that one message stands for. Most calls stand for no event."""
     if call not in SEGMENT_CALLS:
         raise InputError(f"type: must be one of {', '.join(SEGMENT_CALLS)}")
@@ -72,31 +98,32 @@ def understand(graph: Graph, call: Any, given: Any) -> list[Event] | Link:
         return []
     message = Message.model_validate(given if call == "track" else {**given, "properties": None})
     if call == "track":
-        return _events(graph, message)
+        return _events(graph, message, message.time(delivery))
     visitor = message.previousId if call == "alias" else message.anonymousId
     if visitor and message.userId:
-        return Link(visitor, message.userId, message.timestamp)
+        return Link(visitor, message.userId, message.time(delivery))
     if call == "alias":
         raise InputError(f"{'userId' if visitor else 'previousId'}: is required")
     return []
 
 
-def _events(graph: Graph, message: Message) -> list[Event]:
+def _events(graph: Graph, message: Message, at: float | None) -> list[Event]:
     user, name, properties = message.userId or message.anonymousId, message.event, message.properties or Properties()
     if not user:
         raise InputError("userId: give it or anonymousId")
     if not name:
         raise InputError("event: is required")
-    if name.lower() in _NOT_CHOICES and name not in graph.meanings.roles:
+    if graph.meanings.of(name).role == "ignored":
         return []
     return [
         Event(
             user=user,
             item=product.item,
-            timestamp=message.timestamp,
+            timestamp=at,
             id=message.messageId and f"segment:{place}:{message.messageId}",
             type=name,
             value=product.worth,
+            order=properties.order,
         )
         for place, product in enumerate(properties.products or [properties])
         if product.item

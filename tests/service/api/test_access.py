@@ -4,6 +4,8 @@ import httpx
 import pytest
 from harness import Server, run
 
+from nextedge.service.api.access import right_needed
+
 KEYS = {"admin": "admin-secret", "ingest": "ingest-secret", "read": "read-secret"}
 SHOP = "https://shop.example"
 EVENT = {"user": "u", "item": "i"}
@@ -61,7 +63,32 @@ def test_only_the_admin_erases_and_trains(stranger, refusal, method, url):
         refusal(stranger.request(method, url, headers={"Authorization": f"Bearer {key}"}), 403, "forbidden")
 
 
-@pytest.mark.parametrize("call", ["track", "batch", "alias", "identify", "page", "screen", "group"])
+@pytest.mark.parametrize("path", ["/v1/events", "/v1/users/merge"])
+def test_the_ingest_key_adds_but_does_not_undo(path):
+    assert (right_needed("POST", path), right_needed("DELETE", path)) == ("ingest", "admin")
+
+
+def test_an_unknown_route_is_a_404_whatever_the_key(stranger, refusal):
+    for headers in {}, *({"X-API-Key": key} for key in ("wrong", *KEYS.values())):
+        for method, path in ("POST", "/v1/m"), ("GET", "/v1/predictions"), ("PUT", "/v1/events/"), ("GET", "/metrics/"):
+            refusal(stranger.request(method, path, headers=headers), 404, "not_found")
+        refusal(reply := stranger.get("/v1/track", headers=headers), 405, "method_not_allowed")
+        assert reply.headers["Allow"] == "POST"
+
+
+def test_only_the_bodys_own_write_key_counts_and_only_in_a_small_body(stranger, refusal):
+    key = {"writeKey": KEYS["ingest"]}
+    refusal(stranger.post("/v1/track", json={**TRACK, "context": key}), 401, "unauthorized")
+    awkward = {**TRACK, "context": {"writeKey": "another", "speed": float("nan")}, **key}
+    assert stranger.post("/v1/track", content=json.dumps(awkward, indent=1)).json()["accepted"] == 1
+    large = json.dumps({**TRACK, **key}).ljust(2**20 + 1)
+    assert "Authorization" in refusal(stranger.post("/v1/track", content=large), 401, "unauthorized")
+    assert stranger.post("/v1/track", content=large, auth=(KEYS["ingest"], "")).json()["accepted"] == 1
+
+
+@pytest.mark.parametrize(
+    "call", ["track", "batch", "alias", "identify", "page", "screen", "group", *"tbaipsg", "import", "import/"]
+)
 def test_a_segment_call_may_carry_its_key_in_the_body(locked, stranger, refusal, call):
     body = {**TRACK, "previousId": f"before-{call}", "batch": [{"type": "track", **TRACK}]}
     offset = locked.get("/v1/status")["offset"]

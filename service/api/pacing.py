@@ -1,0 +1,19 @@
+"""Long work on the event loop, with turns for other requests in between."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from time import perf_counter
+from typing import TypeVar
+
+_Step = TypeVar("_Step")
+_SECONDS = 0.002
+
+
+async def paced(steps: Iterable[_Step]) -> AsyncIterator[_Step]:
+    """Yields the steps, and lets other tasks run whenever the caller has spent a few milliseconds on them."""
+    pause_at = perf_counter() + _SECONDS
+    for step in steps:
+        if perf_counter() > pause_at:
+            await asyncio.sleep(0)
+            pause_at = perf_counter() + _SECONDS
+        yield step
