@@ -21,6 +21,9 @@ _ANYWHERE = {
     "kill_in_swap": 5,
     "kill_in_compaction": 4,
     "kill_in_import": 4,
+    "kill_in_undo": 4,
+    "damage_record": 3,
+    "cap_memory": 2,
 }
 PLANS = {
     "embedded": {**_ANYWHERE, "kill_server": 14, "fill_disk": 19},

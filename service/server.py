@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import signal
 import socket
 import sys
 from collections.abc import Iterator
@@ -63,6 +64,8 @@ def url_of(listener: socket.socket) -> str:
 def serve(settings: Settings, listener: socket.socket) -> None:
     """Until SIGINT or SIGTERM, after which requests in progress are finished and a snapshot is written."""
     start_logging(settings.log_level)
+    # uvicorn raises the signal again once it has stopped, which by default would end the process with the store open.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with closing(open_store(settings.store)) as store, ExitStack() as stack:
         if store.folder:
             try:

@@ -54,6 +54,10 @@ class Settings(BaseSettings):
     sequence: bool = False
     device: str = "cpu"
 
+    def horizon(self, now: float) -> float:
+        """The time before which retention drops events."""
+        return now - self.retention_days * 86_400 if self.retention_days else 0.0
+
     @property
     def networks(self) -> Wanted:
         return Wanted(self.encoder, self.sequence, self.device)

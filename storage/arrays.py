@@ -38,10 +38,19 @@ def aligned(array: _Array) -> _Array:
     return copy  # type: ignore[no-any-return]
 
 
+def _longer(array: NDArray[Any], rows: int) -> int:
+    return max(rows, len(array) * 3 // 2)
+
+
 def grown(array: _Array, rows: int) -> _Array:
     """`array` itself if it has `rows` rows, or else a longer copy that ends in zeros."""
     if rows <= len(array):
         return array
-    longer: Any = zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer: Any = zeros((_longer(array, rows), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer  # type: ignore[no-any-return]
+
+
+def growth(array: NDArray[Any], rows: int) -> int:
+    """The bytes that `grown` would allocate."""
+    return 0 if rows <= len(array) else _longer(array, rows) * math.prod(array.shape[1:]) * array.itemsize

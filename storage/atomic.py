@@ -1,9 +1,10 @@
 """Files that are either whole or absent."""
 
+import fcntl
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL = ".partial"
@@ -30,5 +31,8 @@ def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):  # on macOS, fsync leaves the bytes in the drive's cache
+            with suppress(OSError):  # some file systems have nothing stronger
+                fcntl.fcntl(descriptor, full_sync)
     finally:
         os.close(descriptor)

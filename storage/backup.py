@@ -13,8 +13,9 @@ from typing import Annotated, NamedTuple, TypeVar
 import msgspec
 from xxhash import xxh3_128
 
+from . import records
 from .atomic import replacing
-from .errors import ConflictError, FormatError, InputError, check_format
+from .errors import ConflictError, DamagedError, FormatError, InputError, check_format
 from .store import PATIENCE, Entry, Store, pages
 
 FORMAT = 1
@@ -61,6 +62,8 @@ def back_up(store: Store, path: Path) -> Contents:
                 write_frame(_BLOB, _Blob(name, content))
                 blobs += 1
         for page in pages(store, until=until):
+            for (offset, _), payload in page:
+                records.verify(payload, offset)
             write_frame(_PAGE, page)
             entries += len(page)
         store.rewrite({})  # fails if the lease was lost, and with it the promise that no compaction has run
@@ -79,6 +82,8 @@ class Backup:
         try:
             self._check_bytes()
             self.contents = Contents(self._count_entries(), sum(1 for _ in self._frames(_BLOB, _Blob)))
+        except DamagedError as error:
+            raise FormatError(f"{path} holds a damaged record, at offset {error.offset}: {error.reason}") from error
         except (ValueError, struct.error, msgspec.DecodeError) as error:
             raise FormatError(f"{path} is damaged or incomplete: {error}") from error
 
@@ -108,6 +113,7 @@ class Backup:
         for (offset, stamp), payload in chain.from_iterable(self._frames(_PAGE, list[Entry])):
             if not (last < offset < 2**53 and 0 <= stamp < 2**63 and payload):
                 raise ValueError(f"the entry after offset {last} is not valid")
+            records.verify(payload, offset)
             count, last = count + 1, offset
         return count
 

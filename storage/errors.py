@@ -34,6 +34,10 @@ class UnavailableError(NextedgeError):
     status = 503
 
 
+class MemoryFullError(UnavailableError):
+    code = "out_of_memory"
+
+
 class FormatError(NextedgeError):
     """Stored bytes are damaged, or were written by a newer release."""
 
@@ -46,7 +50,7 @@ class DamagedError(FormatError):
 
     def __init__(self, offset: int, reason: str) -> None:
         super().__init__(f"the record at offset {offset} is damaged: {reason}; see `nextedge check`")
-        self.reason = reason
+        self.offset, self.reason = offset, reason
 
 
 class BusyError(NextedgeError):

@@ -3,16 +3,25 @@
 from pathlib import Path
 
 from .backup import is_half_restored
-from .errors import ConflictError, InputError
+from .errors import ConflictError, FormatError, InputError
 from .sqlite import SqliteStore
 from .store import Store
 
 
 def open_store(location: str, create: bool = True) -> Store:
+    """Refuses a store that is not whole, so that nothing is served from it or written over what is left."""
     store = open_back_end(location, create)
-    if is_half_restored(store):
+    try:
+        if is_half_restored(store):
+            raise ConflictError("store: a restore into it has not finished; if it was stopped, run it again")
+        if isinstance(store, SqliteStore) and (lost := store.missing()):
+            raise FormatError(
+                f"the log in {store.folder} ends at offset {lost[0] - 1}, but had reached {lost[-1]}. Its snapshot, "
+                "if any, is kept. Restore a backup, or run `nextedge check --repair`"
+            )
+    except BaseException:
         store.close()
-        raise ConflictError("store: a restore into it has not finished; if it was stopped, run it again")
+        raise
     return store
 
 

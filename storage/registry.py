@@ -55,6 +55,10 @@ def unpack(content: bytes, name: str) -> Tensors:
     return tensors
 
 
+def number(version: str | None) -> int:
+    return int(version[1:]) if version else 0
+
+
 class Registry:
     """Versions are named v1, v2, … Writers hold the store's `jobs` lease."""
 
@@ -64,10 +68,10 @@ class Registry:
     def versions(self) -> list[str]:
         """Oldest first."""
         numbers = {int(found[1]) for name in self._store.names() if (found := re.match(r"v(\d+)\.", name))}
-        return [f"v{number}" for number in sorted(numbers)]
+        return [f"v{each}" for each in sorted(numbers)]
 
     def next_version(self, live: str | None) -> str:
-        return f"v{max(int(version[1:]) for version in [*self.versions(), live or 'v0']) + 1}"
+        return f"v{max(map(number, [*self.versions(), live])) + 1}"
 
     def describe(self) -> list[Description]:
         """The versions whose descriptions are whole, newest first."""

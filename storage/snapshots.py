@@ -6,6 +6,7 @@ the file copy-on-write, so that no array is copied.
 
 import mmap
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,10 +19,13 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from .arrays import CACHE_LINE
 from .atomic import PARTIAL, replacing
 from .errors import FormatError
+from .store import Position
 
 FORMAT = 3
+SNAPSHOT = "snapshot.bin"
 _TRAILER = struct.Struct("<QQQ")  # where the tree starts, the format, and the checksum of all before the trailer
 
+_FAILURES = OSError, ValueError, struct.error, msgspec.DecodeError
 _Tree = TypeVar("_Tree")
 
 
@@ -52,15 +56,42 @@ def load(path: Path, kind: type[_Tree]) -> _Tree:
     def read_array(_: type, parts: list[Any]) -> NDArray[Any]:
         fields, shape, start = parts
         described: Any = fields if isinstance(fields, str) else [tuple(field) for field in fields]
-        return np.ndarray(shape, descr_to_dtype(described), content, start)
+        return np.ndarray(shape, descr_to_dtype(described), file.content, start)
 
     try:
-        with path.open("rb") as file:
-            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        body = memoryview(content)[: -_TRAILER.size]
-        start, found, checksum = _TRAILER.unpack(content[-_TRAILER.size :])
-        if found != FORMAT or checksum != xxh3_64_intdigest(body):
+        file = _Mapped(path)
+        if file.format != FORMAT or not file.is_whole():
             raise ValueError("its format or checksum is wrong")
-        return msgspec.msgpack.decode(body[start:], type=kind, dec_hook=read_array)
-    except (OSError, ValueError, struct.error, msgspec.DecodeError) as error:
+        return msgspec.msgpack.decode(file.tree, type=kind, dec_hook=read_array)
+    except _FAILURES as error:
         raise FormatError(f"the snapshot {path} cannot be used: {error}") from error
+
+
+def reach(path: Path, at_least: int) -> int:
+    """The offset up to which a whole snapshot of any format holds the log, or `at_least` if that is more."""
+    with suppress(*_FAILURES):
+        file = _Mapped(path)
+        offset = msgspec.msgpack.decode(file.tree, type=_Root).ledger.position.offset
+        if offset > at_least and file.is_whole():
+            return offset
+    return at_least
+
+
+class _Ledger(msgspec.Struct):
+    position: Position
+
+
+class _Root(msgspec.Struct):
+    ledger: _Ledger
+
+
+class _Mapped:
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self.content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        start, self.format, self._checksum = _TRAILER.unpack(self.content[-_TRAILER.size :])
+        self._body = memoryview(self.content)[: -_TRAILER.size]
+        self.tree = self._body[start:]
+
+    def is_whole(self) -> bool:
+        return bool(self._checksum == xxh3_64_intdigest(self._body))

@@ -49,7 +49,10 @@ class Store(Protocol):
         """The position of the newest entry."""
 
     def wait(self, after: int, seconds: float) -> None:
-        """Return once there may be an entry past `after`, and after `seconds` at the latest."""
+        """Return once there may be an entry past `after`, and after `seconds` at the latest.
+
+        A back end does its idle work here.
+        """
 
     def rewrite(self, payloads: Mapping[int, bytes | None]) -> None:
         """Atomically replace the payloads at these offsets, or with None remove the entries. Stamps stay."""

@@ -64,19 +64,20 @@ class Server:
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.start()
 
-    def start(self):
+    def start(self, until=lambda reply: reply.status_code == 200):
+        """Returns when the reply of /readyz meets `until`."""
         env = environment(**self.settings)
         self.process = subprocess.Popen([NEXTEDGE, "serve"], env=env, stdout=self._log, stderr=self._log)
         try:
-            eventually(self._is_ready)
+            eventually(lambda: self._is_ready(until))
         except BaseException:
             self.kill()
             raise
 
-    def _is_ready(self):
+    def _is_ready(self, until):
         assert self.process.poll() is None, self.log
         try:
-            return self.http.get("/readyz").status_code == 200
+            return until(self.http.get("/readyz"))
         except httpx.TransportError:
             return False
 

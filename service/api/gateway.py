@@ -90,8 +90,6 @@ class Gateway:
             self._admit()
             if b"%" in scope["query_string"]:
                 _check_encoding(scope["query_string"])
-            if not self._engine.ready:
-                await self._engine.until_ready()
         if unchecked:
             body = await self._unchecked_bodies.read(headers, receive)
             self._access.check_key(right, await key_in_body(body))
@@ -99,6 +97,8 @@ class Gateway:
             body = b"" if method in ("GET", "HEAD") else await self._bodies.read(headers, receive)
         self._bodies.hold(len(body))
         try:
+            if not self._engine.ready and path.startswith("/v1/"):
+                await self._engine.until_ready()
             if shortcut := self._shortcuts.get((method, path)):
                 await (await shortcut(self._engine, scope["query_string"], body))(scope, receive, send)
             else:

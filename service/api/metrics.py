@@ -56,7 +56,7 @@ class Metrics:
             "lag_entries": ("Entries of the log not yet applied", max(0, self._last_offset - engine.offset)),
             "lag_seconds": ("Time since the log was last read to its end", time.monotonic() - engine.followed_at),
             "queued_events": ("Events waiting to be committed", engine.writes.rows),
-            "untrained_events": ("Events that no training run has covered", state.ledger.backlog.new_events),
+            "untrained_events": ("Events since the live version was trained", state.ledger.untrained),
             "model_age_seconds": ("Age of the live version", self._model_created and time.time() - self._model_created),
             "live_mrr": ("MRR on a sample of incoming events", accuracy["mrr"]),
             "live_trending_mrr": ("MRR of trending items on the same sample", accuracy["trending_mrr"]),

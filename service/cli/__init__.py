@@ -7,6 +7,7 @@ import typer
 
 from ...storage.errors import NextedgeError
 from .backup import backup, restore
+from .check import check
 from .classify import classify
 from .console import notes
 from .demo import demo
@@ -35,6 +36,7 @@ app.command()(compact)
 app.command()(trainer)
 app.command()(backup)
 app.command()(restore)
+app.command()(check)
 app.command()(embed)
 app.command()(classify)
 app.command()(spread)

@@ -4,15 +4,19 @@ The event loop owns the state, so reads take no lock. Only the store's calls and
 """
 
 import asyncio
+import gc
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
+import msgspec
+
+from ...models.footprint import bytes_to_apply
 from ...models.ranking.ranker import Ranker
 from ...models.state import State
-from ...storage import records
-from ...storage.errors import FormatError, UnavailableError
+from ...storage import limits, records
+from ...storage.errors import FormatError, MemoryFullError, UnavailableError
 from ...storage.ledger import Change
 from ...storage.memory import return_freed_memory
 from ...storage.records import Record
@@ -21,11 +25,15 @@ from ..logs import log
 from . import recovery
 from .accuracy import LiveAccuracy
 from .handover import announce
+from .room import Room, has_room_for_two_states
 from .warmup import compile_kernels
 from .writes import Receipt, Writes
 
 _SLICE = 128  # events applied between two turns of the loop, while reads are arriving
 _QUIET_SLICE = 4_096
+_ITEM_SLICE = 128
+_EXPECTED = UnavailableError, FormatError, MemoryError
+_CLOCK_CHECK_SECONDS = 60.0  # after one that has found events dated in the future
 
 
 class Engine:
@@ -33,17 +41,21 @@ class Engine:
         self.store, self.writes, self.accuracy = store, Writes(), LiveAccuracy()
         self.state = State()
         self.ready = False  # state is served only while this holds
-        self.fault: FormatError | None = None  # why the last attempt to build state failed
+        self.fault: FormatError | MemoryFullError | None = None  # why the last attempt to build state failed
         self.offset = 0  # all up to here is visible, except what a rebuild has yet to bring
         self.followed_at = time.monotonic()  # when the state was last known to have all of the log
         self.events_applied = 0
         self._ranker, self._read_at = Ranker(self.state), 0.0
         self._snapshots, self._saved = snapshots, Position()
+        self.merging = asyncio.Lock()  # held from checking a merge until it is applied
+        self._room = Room()
         self._turn = asyncio.Lock()  # held from reading or appending an entry until it is applied
         self._outdated, self._moved = asyncio.Event(), asyncio.Event()
 
     @property
     def ranker(self) -> Ranker:
+        if not self.ready:
+            raise UnavailableError("the server is reading the log again")
         self._read_at = time.monotonic()
         return self._ranker
 
@@ -51,7 +63,7 @@ class Engine:
     async def running(self) -> AsyncIterator[None]:
         """Recover, commit and follow in the background, until the block ends."""
         self._outdated.set()
-        jobs = self._commit, self._follow, self._rebuild
+        jobs = self._commit, self._follow, self._rebuild, self._watch_clock
         tasks = [asyncio.create_task(_repeat(job)) for job in jobs]
         try:
             yield
@@ -59,7 +71,7 @@ class Engine:
             async with self._turn:
                 for task in tasks:
                     task.cancel()
-            if self.ready and self.state.ledger.position != self._saved:
+            if self.ready and not self.fault and self.state.ledger.position != self._saved:
                 recovery.save(self.state, self._snapshots)
 
     async def write(self, record: Record) -> Receipt:
@@ -67,15 +79,25 @@ class Engine:
         return await self.writes.add(record)
 
     async def rebuild_with(self, record: Record) -> int:
-        """Write a rebuild record, and return its offset once it is in effect."""
+        """Write a rebuild record, and return its offset once it is in effect.
+
+        The caller must hold no part of the state meanwhile, or its memory could not go to the new one.
+        """
         offset, _ = await self.write(record)
-        await self.until(lambda: self.state.ledger.rebuilt_at >= offset, 600, "the rebuild has not finished yet")
+        await self._until_rebuilt(offset)
         return offset
 
     async def until_current(self) -> None:
         """Wait until every retraction that the log is known to hold is in effect."""
-        offset = self.state.ledger.backlog.retraction_offset
-        await self.until(lambda: self.state.ledger.rebuilt_at >= offset, 600, "the rebuild has not finished yet")
+        await self._until_rebuilt(self.state.ledger.backlog.retraction_offset)
+
+    async def _until_rebuilt(self, offset: int) -> None:
+        def done() -> bool:
+            return self.ready and self.state.ledger.rebuilt_at >= offset
+
+        await self.until(lambda: done() or bool(self.fault), 600, "the rebuild has not finished yet")
+        if self.fault and not done():
+            raise type(self.fault)(*self.fault.args)
 
     async def until(self, condition: Callable[[], bool], seconds: float, otherwise: str) -> None:
         try:
@@ -86,13 +108,13 @@ class Engine:
             raise UnavailableError(otherwise) from None
 
     async def reach(self, offset: int) -> None:
-        if offset > self.offset:
+        if offset > self.offset or not self.ready:
             await self.until(lambda: self.ready and self.offset >= offset, 5, "min_offset: the log has not reached it")
 
     async def until_ready(self, seconds: float = 30) -> None:
         await self.until(lambda: self.ready or bool(self.fault), seconds, "the server is still reading the log")
         if self.fault and not self.ready:
-            raise FormatError(str(self.fault))
+            raise type(self.fault)(*self.fault.args)
 
     def _notify(self) -> None:
         self._moved.set()
@@ -108,9 +130,14 @@ class Engine:
                 group.fail(error)
 
     async def _append(self, record: Record) -> Receipt:
-        previous, position = await asyncio.to_thread(self.store.append, records.encode(record))
+        if not self.ready:
+            raise UnavailableError("the server is reading the log again; nothing was stored")
+        payload = records.encode(record)
+        self._room.take(bytes_to_apply(self.state, record, len(payload)))
+        previous, position = await asyncio.to_thread(self.store.append, payload)
         if self.ready and previous == self.state.ledger.position:
-            change, self.followed_at = await self._apply(position, record), time.monotonic()
+            with self._dropping_state_on_failure():
+                change, self.followed_at = await self._apply(position, record), time.monotonic()
         elif position not in (changes := await self._read(position.offset)):
             raise UnavailableError("the log was rewound, so this write may or may not be in it; retry with event ids")
         else:
@@ -137,14 +164,37 @@ class Engine:
                 self.ready = False
                 self._outdated.set()
                 break
-            changes = {position: await self._apply(position, records.decode(payload)) for position, payload in page}
+            with self._dropping_state_on_failure():
+                changes = {at: await self._apply(at, records.decode(payload, at.offset)) for at, payload in page}
             if not page or self.offset >= until:
                 self.followed_at = time.monotonic()
                 break
         return changes
 
+    @contextmanager
+    def _dropping_state_on_failure(self) -> Iterator[None]:
+        """A record that was applied in part, or not at all, leaves a state that is not that of the log."""
+        try:
+            yield
+        except Exception as error:
+            log.error("a record could not be applied: %r", error, exc_info=not isinstance(error, _EXPECTED))
+            self._drop_state()
+            raise UnavailableError("this write may or may not be stored; retry with event ids") from None
+
+    def _drop_state(self) -> None:
+        self.ready, self.state = False, State()
+        self._ranker = Ranker(self.state)
+        self._outdated.set()
+
     async def _apply(self, position: Position, record: Record) -> Change:
         state, start = self.state, self.state.graph.size
+        if isinstance(record, records.Items) and not record.batch:
+            *earlier, last = (record.items[n : n + _ITEM_SLICE] for n in range(0, len(record.items) or 1, _ITEM_SLICE))
+            for items in earlier:
+                state.apply(position, msgspec.structs.replace(record, items=items))
+                state.advance()
+                await asyncio.sleep(0)
+            record = msgspec.structs.replace(record, items=last)
         change, stop = state.apply(position, record), state.graph.size
         sampled = self.accuracy.sample(start, stop)
         step = _SLICE if time.monotonic() - self._read_at < 1 else _QUIET_SLICE
@@ -164,16 +214,42 @@ class Engine:
         self._notify()
         return change
 
+    async def _watch_clock(self) -> None:
+        """A clock that ran fast has dated events ahead of all that now arrive, which would each count as late."""
+        await asyncio.sleep(0.5)
+        if self.ready and self.state.signals.clock > time.time() + 2 * limits.FUTURE_SECONDS:
+            log.warning("events are dated in the future, so they count from now; check this machine's clock")
+            await self.rebuild_with(records.ClockWentBack(time.time()))
+            await asyncio.sleep(_CLOCK_CHECK_SECONDS)
+
     async def _rebuild(self) -> None:
-        """Reads and writes go on against the old state until the new one has caught up."""
+        """Reads and writes go on against the old state until the new one has caught up, if there is memory for both."""
         await self._outdated.wait()
+        if self.ready and not has_room_for_two_states():
+            await self._make_room()
+        if not self.ready:
+            gc.collect()  # the exception that ended a state holds it in a cycle
+            return_freed_memory()
         try:
-            state = await asyncio.to_thread(self._build)
+            return await self._swap()
         except FormatError as error:
-            self.fault = error
-            self._notify()
-            await asyncio.sleep(5)
-            raise
+            fault: FormatError | MemoryFullError = FormatError(str(error))
+        except MemoryError:
+            fault = MemoryFullError("the store does not fit in this server's memory")
+        if self.ready and isinstance(fault, MemoryFullError):
+            return await self._make_room()
+        log.error("%s", fault)
+        self.fault = fault
+        self._notify()
+        await asyncio.sleep(5)
+
+    async def _make_room(self) -> None:
+        log.warning("there is no memory for a second state, so requests wait while this one is built again")
+        async with self._turn:
+            self._drop_state()
+
+    async def _swap(self) -> None:
+        state = await asyncio.to_thread(self._build)
         for _ in range(2):
             await asyncio.to_thread(recovery.catch_up, state, self.store)
         async with self._turn:
@@ -203,5 +279,5 @@ async def _repeat(job: Callable[[], Awaitable[None]]) -> None:
         try:
             await job()
         except Exception as error:
-            log.error("%s", error, exc_info=not isinstance(error, UnavailableError | FormatError | DivergedError))
+            log.error("%s", error, exc_info=not isinstance(error, _EXPECTED))
             await asyncio.sleep(0.5)

@@ -8,11 +8,10 @@ from ...storage import records, snapshots
 from ...storage.errors import FormatError, NotFoundError
 from ...storage.registry import Registry
 from ...storage.replay import Replay
+from ...storage.snapshots import SNAPSHOT
 from ...storage.store import DivergedError, Store
 from ..logs import log
 from .warmup import with_networks_loaded
-
-SNAPSHOT = "snapshot.bin"
 
 
 def load_version(store: Store, name: str | None) -> Version | None:
@@ -52,7 +51,7 @@ def restore(store: Store, folder: Path | None) -> State | None:
         state = snapshots.load(folder / SNAPSHOT, State)
         with_networks_loaded(state.version)
         catch_up(state, store)
-    except (FormatError, DivergedError) as error:
+    except (FormatError, DivergedError, MemoryError) as error:
         log.warning("replaying the log instead: %s", error)
         return None
     return None if state.ledger.stale else state
@@ -67,5 +66,5 @@ def save(state: State, folder: Path | None) -> None:
         if not state.ledger.stale and state.model == state.ledger.version and state.ledger.position.offset:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             snapshots.save(folder / SNAPSHOT, state)
-    except OSError as error:
+    except (OSError, MemoryError) as error:
         log.warning("no snapshot was written: %s", error)

@@ -4,6 +4,8 @@ import json
 import os
 import sys
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 from ...models.progress import silent
 from ...storage import records
@@ -23,14 +25,19 @@ def _end_with_parent() -> None:
 def main() -> int:
     order = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    os.nice(10)  # serving comes first
+    os.nice(10)  # serving comes first,
+    with suppress(OSError):  # also when Linux must end a process for want of memory
+        Path("/proc/self/oom_score_adj").write_text("1000")
     settings = Settings(**order["settings"])
     start_logging(settings.log_level)
     try:
         store = open_store(settings.store)
         with store.lease("jobs", 1):  # other schedulers take it for a moment
             ending = records.TrainingEnded if order["job"] == "train" else records.Compacted
-            if any(isinstance(records.decode(payload), ending) for _, payload in entries(store, order["offset"])):
+            if any(
+                isinstance(records.decode(payload, at.offset), ending)
+                for at, payload in entries(store, order["offset"])
+            ):
                 return 0  # another process has done it meanwhile
             if order["job"] == "train":
                 from .training import run_training
@@ -40,7 +47,7 @@ def main() -> int:
             else:
                 from .compaction import run_compaction
 
-                run_compaction(store, settings)
+                run_compaction(store, settings, order["horizon"])
                 log.info("the store is compacted")
     except ConflictError:
         return 0

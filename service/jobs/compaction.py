@@ -11,16 +11,18 @@ from ...storage import classes, limits, records
 from ...storage.compaction import compact
 from ...storage.errors import FormatError, NotFoundError
 from ...storage.registry import Registry
+from ...storage.snapshots import SNAPSHOT
 from ...storage.store import PATIENCE, Store
-from ..engine.recovery import SNAPSHOT
 from ..settings import Settings
 
 
-def run_compaction(store: Store, settings: Settings) -> int:
-    """The caller holds the store's `jobs` lease. Returns the offset of the record that ends the compaction."""
+def run_compaction(store: Store, settings: Settings, horizon: float) -> int:
+    """Events before `horizon` are dropped. Returns the offset of the record that ends the compaction.
+
+    The caller holds the store's `jobs` lease.
+    """
     with store.lease("history", PATIENCE):  # an import in progress would look like one that was never finished
         until = store.last().offset
-        horizon = time.time() - settings.retention_days * 86_400 if settings.retention_days else 0.0
         tombstones = compact(store, until, horizon).tombstones
         _scrub_versions(Registry(store), tombstones)
         classes.scrub(store, tombstones)
@@ -38,6 +40,7 @@ def _scrub_versions(registry: Registry, tombstones: dict[int, float]) -> None:
         except (FormatError, NotFoundError):
             continue
         trained = version.until - limits.FUTURE_SECONDS  # at the earliest: its last event may have been dated ahead
+        trained = trained if trained <= time.time() else 0.0  # a fast clock says nothing of who was erased since
         erased = np.array([digest for digest, at in tombstones.items() if at >= trained], np.int64)
         statics = without_users(version.statics, erased)
         if len(statics.users) < len(version.statics.users):

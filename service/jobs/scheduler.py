@@ -5,11 +5,13 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ...storage.backlog import Backlog
 from ...storage.errors import ConflictError, NextedgeError
 from ...storage.ledger import MAX_EDGES
+from ...storage.retention import announce_retention
 from ...storage.store import Store
 from ..logs import log
 from ..settings import Settings
@@ -28,24 +30,36 @@ class Outlook(NamedTuple):
     offset: int  # up to which the backlog is known
 
 
+def _elapsed() -> float:
+    """Seconds on a clock that cannot be set, and that goes on while the machine sleeps."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+def _apart(now: float, then: float) -> float:
+    """A time that lies far ahead came from a wrong clock, and must hold up no job."""
+    return abs(now - then)
+
+
 def training_due(backlog: Backlog, settings: Settings, now: float) -> bool:
-    if backlog.requested_job or not settings.auto_train:
+    if backlog.requested_job or not settings.auto_train or backlog.held:
         return bool(backlog.requested_job)
-    if backlog.trained_at is None:
-        return backlog.new_events >= min(FIRST_TRAINING, settings.train_events)
-    waited = now - backlog.trained_at
+    waited = _apart(now, backlog.trained_at or 0.0)
+    if not backlog.has_version:
+        first, covered = min(FIRST_TRAINING, settings.train_events), backlog.covered_events
+        # Any run so far was skipped. Only one that had enough events, but too few targets, is a reason to rest.
+        return covered + backlog.new_events >= first > covered or (
+            covered >= first and backlog.new_events > 0 and waited >= TRAINING_REST
+        )
     # A run costs about the same however few events are new, so a busy stream must not keep the trainer running.
     if backlog.new_events >= settings.train_events and waited >= min(TRAINING_REST, settings.train_events / 1_000):
         return True
     return (backlog.new_events > 0 or backlog.labels_offset > 0) and waited >= settings.train_seconds
 
 
-def compaction_due(backlog: Backlog, settings: Settings, now: float) -> bool:
-    waited = now - backlog.compacted_at
-    if settings.retention_days:
-        retention = settings.retention_days * 86_400
-        if backlog.oldest < now - retention and waited >= min(retention / 10, 86_400):
-            return True
+def compaction_due(backlog: Backlog, settings: Settings, now: float, horizon: float) -> bool:
+    waited = _apart(now, backlog.compacted_at)
+    if backlog.oldest < horizon and waited >= min((settings.retention_days or 0) / 10, 1) * 86_400:
+        return True
     overfull = backlog.events_since_rebuild > (settings.max_edges or MAX_EDGES) // 4
     return (overfull or backlog.unclean_offset > 0) and waited >= COMPACTION_REST
 
@@ -59,8 +73,15 @@ class Scheduler:
         self._not_before: dict[Kind, float] = {"train": 0.0, "compact": 0.0}
         self._last_request: str | None = None
         self._last_kind: Kind = "train"
+        self._started = time.time() - _elapsed()
+
+    def _horizon(self) -> float:
+        """By the wall clock less any jump forward since the start, which would make retention delete too much."""
+        return self._settings.horizon(min(time.time(), self._started + _elapsed()))
 
     async def run(self) -> None:
+        with suppress(NextedgeError):
+            await asyncio.to_thread(announce_retention, self._store, self._settings.retention_days)
         while True:
             await asyncio.sleep(_TICK)
             if (outlook := self._outlook()) and (kind := self._due(outlook.backlog)):
@@ -74,13 +95,15 @@ class Scheduler:
                     await asyncio.sleep(1)
 
     def _due(self, backlog: Backlog) -> Kind | None:
-        now = time.time()
         if backlog.requested_job not in (None, self._last_request):
             self._last_request, self._not_before["train"] = backlog.requested_job, 0.0
         # They take turns, so that neither can starve the other.
         kinds: list[Kind] = ["compact", "train"] if self._last_kind == "train" else ["train", "compact"]
-        rules = {"train": training_due, "compact": compaction_due}
-        return next((k for k in kinds if now >= self._not_before[k] and rules[k](backlog, self._settings, now)), None)
+        due = {
+            "train": training_due(backlog, self._settings, time.time()),
+            "compact": compaction_due(backlog, self._settings, time.time(), self._horizon()),
+        }
+        return next((kind for kind in kinds if due[kind] and time.monotonic() >= self._not_before[kind]), None)
 
     def _close_orphan(self) -> None:
         """Raises `ConflictError` while a job runs. If none does, a run that says it is running has been killed."""
@@ -90,7 +113,7 @@ class Scheduler:
 
     async def _run(self, kind: Kind, offset: int) -> None:
         settings = self._settings.model_dump(mode="json", exclude={"api_key", "ingest_key", "read_key"})
-        order = json.dumps({"job": kind, "offset": offset, "settings": settings})
+        order = json.dumps({"job": kind, "offset": offset, "horizon": self._horizon(), "settings": settings})
         command = sys.executable, "-P", "-m", __package__
         process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE, start_new_session=True)
         assert process.stdin
@@ -101,7 +124,7 @@ class Scheduler:
         finally:
             process.stdin.close()
         self._last_kind, self._failures[kind] = kind, self._failures[kind] + 1 if status else 0
-        self._not_before[kind] = time.time() + (min(600, 2 ** self._failures[kind]) if status else _TICK)
+        self._not_before[kind] = time.monotonic() + (min(600, 2 ** self._failures[kind]) if status else _TICK)
         if status:
             log.error("the %s job ended with status %d, and will be tried again", kind, status)
             await asyncio.to_thread(self._close_orphan)

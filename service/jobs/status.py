@@ -31,7 +31,7 @@ def read_job(store: Store) -> Job:
         job = msgspec.json.decode(store.get(_NAME) or b"{}", type=Job)
     except msgspec.DecodeError:
         return Job()
-    if job.state == "running" and time.time() - (job.updated or 0) > _SILENT_SECONDS:
+    if job.state == "running" and abs(time.time() - (job.updated or 0)) > _SILENT_SECONDS:
         return msgspec.structs.replace(job, state="failed", message="the trainer has stopped reporting")
     return job
 

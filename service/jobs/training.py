@@ -20,16 +20,20 @@ from .status import Job, write_job
 _REPORT_SECONDS = 0.5
 
 
-def run_training(store: Store, settings: Settings, progress: Progress) -> Job:
-    """The caller holds the store's `jobs` lease."""
+def run_training(store: Store, settings: Settings, progress: Progress, asked: bool = False) -> Job:
+    """The caller holds the store's `jobs` lease. A run that somebody has just `asked` for ends a rollback's hold."""
     started = time.time()
     ledger = ledger_in_time_order(store)
     job = write_job(store, Job(ledger.backlog.requested_job or secrets.token_hex(6), "running", started=started))
+    covered = ledger.position.offset
+    if asked and ledger.backlog.held:
+        covered = store.append(records.encode(request := records.TrainingRequested(job.job or ""))).position.offset
+        ledger.backlog.note(covered, request)
 
     def report(stage: str, done: float) -> None:
         nonlocal job
         progress(stage, done)
-        if time.time() - (job.updated or 0) >= _REPORT_SECONDS:
+        if abs(time.time() - (job.updated or 0)) >= _REPORT_SECONDS:
             job = write_job(store, job, stage=stage, done=round(done, 3))
 
     try:
@@ -40,10 +44,11 @@ def run_training(store: Store, settings: Settings, progress: Progress) -> Job:
         write_job(store, job, state="failed", message=str(error) or type(error).__name__)
         raise
     else:
-        state = "succeeded" if description.passed else "rejected"
-        outcome = {"state": state, "message": description.reason, "version": description.version}
+        message = ("a rollback holds; " if description.passed and not activated_at else "") + description.reason
+        outcome = {"state": "succeeded" if activated_at else "rejected", "message": message}
+        outcome["version"] = description.version
         outcome["activated_at"] = activated_at
-    store.append(records.encode(records.TrainingEnded(ledger.position.offset, ledger.backlog.new_events, time.time())))
+    store.append(records.encode(records.TrainingEnded(covered, ledger.backlog.new_events, time.time())))
     return write_job(store, job, stage=None, done=1.0, **outcome)
 
 
@@ -69,7 +74,10 @@ def _publish(store: Store, ledger: Ledger, verdict: Verdict, started: float) -> 
     name, now = registry.next_version(ledger.version), time.time()
     description = Description(name, now, ledger.position.offset, size, now - started, *verdict[1:])
     registry.publish(description, verdict.version.tensors())
-    live = settings_of(store).version  # a rollback may have come
-    activated_at = store.append(records.encode(records.Activate(name))).position.offset if verdict.passed else 0
+    activated_at = 0
+    if verdict.passed and not ledger.backlog.held:
+        activation = records.Activate(name, now, trained_to=ledger.position.offset)
+        activated_at = store.append(records.encode(activation)).position.offset
+    live = settings_of(store).version  # a rollback may have come meanwhile
     registry.prune(live)
-    return description, activated_at
+    return description, activated_at if live == name else 0

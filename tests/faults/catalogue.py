@@ -7,9 +7,12 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import httpx
-from harness import NEXTEDGE, environment, eventually
+import numpy as np
+import psutil
+from harness import NEXTEDGE, environment, eventually, run
 from streams import START, write_csv
 
 from nextedge.storage import records
@@ -127,7 +130,7 @@ class Faults:
         server, version = self._random.choice(self._servers), self._random.choice(Registry(self._store).versions())
         before = self._store.last().offset
         with ThreadPoolExecutor(1) as pool:
-            pool.submit(self._try_to_activate, self._random.choice(self._servers), version)
+            pool.submit(self._try, self._random.choice(self._servers), "POST", "/v1/models/activate", version=version)
             self._await_record(before, lambda record: isinstance(record, records.Activate))
             self._dawdle(0.05)
             server.kill()
@@ -166,6 +169,61 @@ class Faults:
             assert len(edges_of(server, user)) in (0, rows)
         self._servers[0].call("DELETE", "/v1/users", user=user)  # so that the graph stays small
 
+    def damage_record(self):
+        """A bit flips in a record of no writer's. It is named, set aside, and never served."""
+        user, server = f"flipped-{self._random.getrandbits(32)}", self._random.choice(self._servers)
+        with self._store.lease("jobs", 600):  # a compaction would stop at the damage
+            event = records.Events([user], ["thing-0"], np.full(1, time.time()))
+            offset = self._store.append(payload := records.encode(event)).position.offset
+            assert all(edges_of(each, user, offset) for each in self._servers)
+            at, bit = self._random.randrange(len(payload)), 1 << self._random.randrange(8)
+            self._store.rewrite({offset: payload[:at] + bytes([payload[at] ^ bit]) + payload[at + 1 :]})
+            settings = {"store": self._deployment.location, "snapshots": server.settings["snapshots"]}
+            assert f"offset {offset} is damaged" in run("check", check=False, **settings).stdout
+            run("check", "--repair", "--aside", self._deployment.folder / user, **settings)
+        eventually(lambda: not any(edges_of(each, user) for each in self._servers))
+
+    def kill_in_undo(self):
+        """Events are deleted, a merge is undone or an import is. Each holds once its record is in the log."""
+        name, server = f"undone-{self._random.getrandbits(32)}", self._random.choice(self._servers)
+        user, history = f"owner-{name[7:]}", [{"user": name, "item": "thing-0", "timestamp": START + n} for n in (1, 2)]
+        way, before = self._random.choice(["events", "merge", "import"]), self._store.last().offset
+        if way == "import":
+            run("import", file := write_csv(self._deployment.folder / name, history), store=self._deployment.location)
+            undo = partial(run, "import", file, "--undo", store=self._deployment.location)
+        else:
+            server.post("/v1/events", history)
+            server.post("/v1/users/merge", {"visitor": name, "user": user})
+            path = f"/v1/events?user={user}" if way == "events" else f"/v1/users/merge?visitor={name}"
+            undo = partial(self._try, server, "DELETE", path)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(undo)
+            self._await_record(before, lambda record: isinstance(record, records.Retraction))
+            self._dawdle(0.05)
+            server.kill()
+            server.start()
+        self._writers.wait_for_all()
+
+        def undone(each):
+            return (len(edges_of(each, name)), edges_of(each, user)) == (2 if way == "merge" else 0, [])
+
+        eventually(lambda: all(map(undone, self._servers)))
+
+    def cap_memory(self):
+        """A flood of new items meets a cap. What is refused is not stored, and reads go on."""
+        user, server = f"flood-{self._random.getrandbits(32)}", self._random.choice(self._servers)
+        pid, unlimited, stored = server.process.pid, resource.RLIM_INFINITY, 0
+        cap = psutil.Process(pid).memory_info().data + self._random.randrange(130, 220) * 2**20
+        resource.prlimit(pid, resource.RLIMIT_DATA, (cap, unlimited))
+        while True:
+            flood = [{"user": user, "item": f"{user}-{stored + n}"} for n in range(2_000)]
+            if not (reply := server.http.post("/v1/events", json=flood)).is_success:
+                break
+            stored += len(flood)
+        assert reply.json()["code"] == "out_of_memory" and server.predict(user="writer-0")
+        assert server.call("DELETE", "/v1/events", user=user)["deleted"] == stored
+        resource.prlimit(pid, resource.RLIMIT_DATA, (unlimited, unlimited))
+
     def _dawdle(self, most):
         time.sleep(self._random.uniform(0, most))
 
@@ -198,6 +256,6 @@ class Faults:
         raise AssertionError("the record never came")
 
     @staticmethod
-    def _try_to_activate(server, version):
+    def _try(server, method, path, **body):
         with suppress(httpx.TransportError):
-            server.http.post("/v1/models/activate", json={"version": version})
+            server.http.request(method, path, json=body or None)

@@ -33,9 +33,13 @@ def trial(kind, faults, folder, backup, seed, outage_seconds=30):
 
 def _compare_with_replay(server, writers):
     """What has lived through the faults must equal what the log alone gives."""
-    before, live = server.get("/v1/status")["offset"], writers.audit()
-    server.kill()
-    (server.settings["snapshots"] / "snapshot.bin").unlink(missing_ok=True)
-    server.start()
-    replayed = writers.audit()
-    assert replayed == live or server.get("/v1/status")["offset"] > before, "the live state was not that of the log"
+    for _ in range(5):  # a compaction may come between the two, and they are then not of the same log
+        before, live = server.get("/v1/status")["offset"], writers.audit()
+        server.kill()
+        (server.settings["snapshots"] / "snapshot.bin").unlink(missing_ok=True)
+        server.start()
+        replayed = writers.audit()
+        if server.get("/v1/status")["offset"] == before:
+            assert replayed == live, "the live state was not that of the log"
+            return
+    raise AssertionError("the log never came to rest")

@@ -9,8 +9,8 @@ from nextedge.storage.backup import back_up
 from nextedge.storage.locations import open_store
 
 FAULTS = {
-    "embedded": ["fill_disk", "corrupt_snapshot", "kill_in_import", "kill_in_compaction"],
-    "redis": ["drop_reply", "kill_redis", "kill_in_swap", "redis_away", "corrupt_model"],
+    "embedded": ["fill_disk", "corrupt_snapshot", "kill_in_import", "kill_in_compaction", "kill_in_undo"],
+    "redis": ["drop_reply", "kill_redis", "kill_in_swap", "redis_away", "corrupt_model", "damage_record", "cap_memory"],
     "sentinel": ["fail_over"],
 }
 

@@ -8,6 +8,7 @@ from harness import run
 from redises import RedisServer
 from xxhash import xxh3_128
 
+from nextedge.storage import records
 from nextedge.storage.backup import Backup, back_up
 from nextedge.storage.errors import ConflictError, FormatError, InputError
 from nextedge.storage.locations import open_back_end, open_store
@@ -28,7 +29,7 @@ def source(tmp_path):
     """A log with gaps, and two blobs."""
     with closing(open_store(str(tmp_path / "source"))) as store:
         for number in range(1, 7):
-            store.append(bytes([number]) * 400_000)
+            store.append(records.encode(records.DeleteItem(str(number) * 400_000)))
         store.rewrite({1: None, 4: None})
         store.put("v1.safetensors", bytes(range(256)) * 9_000), store.put("v1.json", b"{}")
         yield store

@@ -9,7 +9,19 @@ from hypothesis import strategies as st
 
 from nextedge.storage import compaction, records
 from nextedge.storage.compaction import compact
-from nextedge.storage.records import Erase, Events, Imported, Item, Items, Labels, Merge
+from nextedge.storage.ids import digest
+from nextedge.storage.records import (
+    DeleteEvents,
+    Erase,
+    Events,
+    Imported,
+    Item,
+    Items,
+    Labels,
+    Merge,
+    UndoImport,
+    UndoMerge,
+)
 from nextedge.storage.replay import ledger_in_time_order
 from nextedge.storage.sqlite import SqliteStore
 from nextedge.storage.store import entries
@@ -31,9 +43,13 @@ LIVE = st.one_of(
     st.builds(events, ROWS),
     st.builds(Merge, USERS, USERS, TIMES),
     st.builds(Erase, TIMES, USERS),
+    st.builds(lambda user, at: DeleteEvents([digest(user)], since=at), USERS, TIMES),
     st.builds(lambda user, at: Labels([user], [at], [1]), USERS, TIMES),
 )
-LOGS = st.lists(LIVE | st.builds(events, ROWS, st.just("file")) | st.just(Imported("file")), min_size=4, max_size=14)
+UNDOING = st.builds(lambda user: UndoMerge(digest(user), -1), USERS) | st.just(UndoImport("file"))
+LOGS = st.lists(
+    LIVE | st.builds(events, ROWS, st.just("file")) | st.just(Imported("file")) | UNDOING, min_size=4, max_size=14
+)
 
 
 @contextmanager
@@ -119,3 +135,28 @@ def test_the_parts_of_an_unfinished_import_go():
     with store_of([events([("u", "i", 1, 0)], "killed"), Items([Item("i")], "killed"), *whole]) as store:
         compact(store, 4, 0)
         assert payloads(store) == [records.encode(record) for record in whole]
+
+
+def test_rounds_of_erasing_leave_no_id_in_a_file_that_shrinks():
+    random, erased = np.random.default_rng(0), []
+    with store_of([]) as store:
+        for turn in range(6):
+            users = [f"<{turn}-{number}-{'x' * random.integers(200)}>" for number in range(400)]
+            for user in users:
+                store.append(records.encode(events([(user, "x" * random.integers(1, 900), 1, 0)])))
+            for user in random.permutation(users)[:360].tolist():
+                erased.append(user), store.append(records.encode(Erase(2.0, user)))
+            store._checkpoint(1)
+            before = (store.folder / "log.sqlite").stat().st_size
+            compact(store, store.last().offset, 0)
+            store.scrub()
+            content = (store.folder / "log.sqlite").read_bytes()
+            assert len(content) < before and not [user for user in erased if user.encode() in content]
+
+
+def test_expired_events_with_ids_can_be_stored_again():
+    old, new = ("u", "old", 1, 11), ("u", "new", 9, 12)
+    with store_of([events([old, new])]) as store:
+        compact(store, 1, 5)
+        store.append(records.encode(events([old, new])))
+        assert meaning(store)["edges"] == [("u", "old", 1), ("u", "new", 9)]

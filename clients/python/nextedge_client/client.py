@@ -8,6 +8,7 @@ from typing import Any, Self, Unpack, cast
 
 from .connection import Connection, NextedgeError
 from .shapes import (
+    Declaration,
     Edge,
     Event,
     Id,
@@ -69,6 +70,10 @@ class Client:
         """A field left out stays as it was."""
         return max((int(reply["offset"]) for reply in self._in_batches("/v1/items", items)), default=0)
 
+    def patch_items(self, items: Iterable[Item]) -> int:
+        """As `upsert_items`, but attributes merge by name, and None removes one."""
+        return max((int(reply["offset"]) for reply in self._in_batches("/v1/items", items, "PATCH")), default=0)
+
     def set_available(self, item: Id, available: bool) -> int:
         return self.upsert_items([{"item": item, "available": available}])
 
@@ -78,12 +83,28 @@ class Client:
     def delete_item(self, item: Id) -> int:
         return int(self.request("DELETE", "/v1/items", item=item)["offset"])
 
-    def set_event_types(self, roles: Mapping[str, Role]) -> int:
+    def set_event_types(self, roles: Mapping[str, Role | Declaration]) -> int:
         return int(self.request("PUT", "/v1/event-types", {"types": dict(roles)})["offset"])
 
     def merge(self, visitor: Id, user: Id) -> int:
         """At login: the visitor's history becomes the user's."""
         return int(self.request("POST", "/v1/users/merge", {"visitor": visitor, "user": user})["offset"])
+
+    def undo_merge(self, visitor: Id) -> int:
+        return int(self.request("DELETE", "/v1/users/merge", visitor=visitor)["offset"])
+
+    def delete_events(
+        self,
+        *,
+        user: Id | None = None,
+        item: Id | None = None,
+        type: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+    ) -> int:
+        """Those of a user, an item or both that meet all conditions. Returns how many there were."""
+        reply = self.request("DELETE", "/v1/events", user=user, item=item, type=type, since=since, until=until)
+        return int(reply["deleted"])
 
     def erase_user(self, user: Id) -> int:
         return int(self.request("DELETE", "/v1/users", user=user)["offset"])
@@ -124,11 +145,11 @@ class Client:
     def status(self) -> dict[str, Any]:
         return cast(dict[str, Any], self.request("GET", "/v1/status"))
 
-    def _in_batches(self, path: str, rows: Iterable[Any], **query: str) -> Iterator[Any]:
+    def _in_batches(self, path: str, rows: Iterable[Any], method: str = "POST", **query: str) -> Iterator[Any]:
         """Each batch's reply. Problems are numbered by their row in the whole of `rows`."""
         for start, batch in _batches(rows, self.batch_size):
             try:
-                reply = self.request("POST", path, batch, **query)
+                reply = self.request(method, path, batch, **query)
             except NextedgeError as error:
                 if start:
                     error.errors = _shifted(error.errors, start)

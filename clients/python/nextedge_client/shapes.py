@@ -9,7 +9,12 @@ Id = str | int | UUID
 Time = float | str | datetime
 """Epoch seconds, epoch milliseconds, ISO 8601 or a datetime. With no zone it is UTC."""
 Attribute = str | bool | int | float
-Role = Literal["target", "context", "negative"]
+Role = Literal["target", "context", "negative", "ignored", "impression"]
+
+
+class Declaration(TypedDict, total=False):
+    role: Role
+    negative_below: float | None
 
 
 class PastEvent(TypedDict, total=False):
@@ -23,6 +28,7 @@ class Event(PastEvent, total=False):
     user: Required[Id]
     id: Id | None
     label: int | None
+    order: Id | None
     features: list[float] | None
 
 
@@ -30,13 +36,15 @@ class Item(TypedDict, total=False):
     item: Required[Id]
     title: str | None
     categories: list[str]
-    attributes: dict[str, Attribute]
+    attributes: Mapping[str, Attribute | list[Attribute] | None]  # None only in a patch
     available: bool
 
 
 class Range(TypedDict, total=False):
-    min: float
-    max: float
+    """Of numbers, or of ISO 8601 dates."""
+
+    min: float | str
+    max: float | str
 
 
 class Options(TypedDict, total=False):

@@ -62,7 +62,7 @@ class DeletionQuery(Strict):
 async def delete_events(engine: Live, asked: Annotated[DeletionQuery, Query()]) -> Json:
     """The events leave every answer by the time of the reply, and the store's files at the next compaction."""
     await engine.until_current()
-    graph = engine.state.graph
-    deleted, unsure = asked.count(graph), graph.left_out or engine.state.ledger.stale  # the log may hold more
-    offset = await engine.rebuild_with(asked.record(graph)) if deleted or unsure else engine.offset
+    deleted, record = asked.count(engine.state.graph), asked.record(engine.state.graph)
+    unsure = engine.state.graph.left_out or engine.state.ledger.stale  # the log may hold more
+    offset = await engine.rebuild_with(record) if deleted or unsure else engine.offset
     return Json({"deleted": deleted, "offset": offset})

@@ -52,7 +52,7 @@ async def set_event_types(
         for name, each in types.items()
         if isinstance(each, Declaration) and "negative_below" in each.model_fields_set
     }
-    ledger = engine.state.ledger
-    if not ledger.stale and ledger.graph.meanings.updated(roles, below) == ledger.graph.meanings:
+    meanings = engine.state.graph.meanings
+    if not engine.state.ledger.stale and meanings.updated(roles, below) == meanings:
         return Json({"offset": engine.offset})  # apps say this at each start, and a rebuild replays the whole log
     return Json({"offset": await engine.rebuild_with(records.Schema(roles=roles, negative_below=below))})

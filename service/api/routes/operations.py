@@ -26,7 +26,9 @@ class Status(TypedDict):
     clock: float
     features: int
     untrained_events: int
+    held: bool
     rebuilding: bool
+    fault: str | None
     erasure_pending: bool
     live_accuracy: Accuracy
     training: Training | None
@@ -51,8 +53,10 @@ async def status(engine: Live) -> Json:
             "model": state.model,
             "clock": state.signals.clock,
             "features": state.graph.feature_length,
-            "untrained_events": ledger.backlog.new_events,
+            "untrained_events": ledger.untrained,
+            "held": ledger.backlog.held,
             "rebuilding": ledger.stale,
+            "fault": engine.fault and str(engine.fault),
             "erasure_pending": ledger.backlog.unclean_offset > 0,
             "live_accuracy": engine.accuracy.report(),
             "training": training,

@@ -24,12 +24,14 @@ class MergeBody(Strict):
 
 async def merge(engine: Engine, visitor: str, user: str, at: float | None = None) -> int:
     """Returns an offset at which the merge is in effect. One dated `at`, before either was erased, is dropped."""
-    offset, graph = engine.offset, engine.state.graph
-    erased_at = float(graph.erased_at([visitor, user]).max())
-    if check_merge(graph, visitor, user) and (at is None or at > erased_at):
-        offset, _ = await engine.write(records.Merge(visitor, user, max(time.time(), erased_at + 1e-3)))
-        if engine.state.graph.find_user(visitor) != engine.state.graph.find_user(user):
-            raise ConflictError("visitor: it has already been merged into another user")
+    async with engine.merging:
+        await engine.until_current()
+        offset, graph = engine.offset, engine.state.graph
+        erased_at = float(graph.erased_at([visitor, user]).max())
+        if check_merge(graph, visitor, user) and (at is None or at > erased_at):
+            offset, _ = await engine.write(records.Merge(visitor, user, max(time.time(), erased_at + 1e-3)))
+            if engine.state.graph.find_user(visitor) != engine.state.graph.find_user(user):
+                raise ConflictError("visitor: it has already been merged into another user")
     return offset
 
 
@@ -43,10 +45,9 @@ async def merge_visitor(engine: Live, asked: MergeBody) -> Json:
 async def undo_merge(engine: Live, visitor: Annotated[Id, Query()]) -> Json:
     """The visitor gets back every event that was sent under its ID, and the visitors that were merged into it."""
     await engine.until_current()
-    graph = engine.state.graph
-    if graph.users.find(visitor) not in graph.merged_into:
+    if engine.state.graph.users.find(visitor) not in engine.state.graph.merged_into:
         raise NotFoundError("visitor: it has not been merged into anybody")
-    undoing = records.UndoMerge(digest(visitor), float(graph.erased_at([visitor])[0]))
+    undoing = records.UndoMerge(digest(visitor), float(engine.state.graph.erased_at([visitor])[0]))
     return Json({"offset": await engine.rebuild_with(undoing)})
 
 

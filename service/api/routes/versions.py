@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from typing_extensions import TypedDict
 
 from ....storage import records
 from ....storage.errors import ConflictError, FormatError
-from ....storage.registry import Registry
+from ....storage.registry import Registry, number
 from ...engine.engine import Engine
 from ...jobs.status import Job, Phase, read_job
 from ..context import Live
@@ -45,6 +46,7 @@ class Model(TypedDict):
 
 class Models(TypedDict):
     model: str | None
+    held: bool
     versions: list[Model]
     training: Training
 
@@ -71,7 +73,7 @@ async def training_status(engine: Engine) -> dict[str, Any]:
 async def start_training(engine: Live) -> Json:
     """Ask for a training run on all events so far. `GET /v1/train` follows it."""
     job, status = engine.state.ledger.backlog.requested_job, await training_status(engine)
-    if job is None or status["state"] != "queued":
+    if job is None or status["state"] != "queued" or engine.state.ledger.backlog.held:
         job = secrets.token_hex(6)
         await engine.write(records.TrainingRequested(job))
     return Json({name: getattr(Job(job, "queued"), name) for name in Training.__annotations__}, 202)
@@ -89,14 +91,20 @@ async def list_models(engine: Live) -> Json:
     descriptions, training = await asyncio.to_thread(Registry(engine.store).describe), await training_status(engine)
     live = engine.state.model
     versions = [{**msgspec.structs.asdict(each), "live": each.version == live} for each in descriptions]
-    return Json({"model": live, "versions": versions, "training": training})
+    return Json({"model": live, "held": engine.state.ledger.backlog.held, "versions": versions, "training": training})
 
 
 @router.post("/v1/models/activate", response_model=Activated)
 async def activate_model(engine: Live, asked: ActivateBody) -> Json:
-    """Make a version live, as in a rollback. The reply comes once this server has swapped."""
+    """Make a version live. The reply comes once this server has swapped.
+
+    Going back to an older one is a rollback, which holds until a later one is made live or training is asked for.
+    """
     try:
         await asyncio.to_thread(Registry(engine.store).load, asked.version)
     except FormatError as error:
         raise ConflictError(f"version: {error}") from None
-    return Json({"model": asked.version, "offset": await engine.rebuild_with(records.Activate(asked.version))})
+    live, held = engine.state.ledger.version, engine.state.ledger.backlog.held
+    rollback = held if asked.version == live else number(asked.version) < number(live)
+    activation = records.Activate(asked.version, time.time(), rollback)
+    return Json({"model": asked.version, "offset": await engine.rebuild_with(activation)})

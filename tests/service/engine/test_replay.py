@@ -15,8 +15,10 @@ from nextedge.service.engine import recovery
 from nextedge.service.engine.engine import Engine
 from nextedge.storage import records
 from nextedge.storage.compaction import compact
+from nextedge.storage.ids import digest
 from nextedge.storage.locations import open_store
 from nextedge.storage.records import Events
+from nextedge.storage.snapshots import SNAPSHOT
 
 USERS = [f"customer-{number}" for number in range(1, 6)]
 users = st.sampled_from(USERS)
@@ -40,7 +42,9 @@ any_record = st.one_of(
     st.builds(records.DeleteItem, items),
     st.builds(records.Merge, users, users, times),
     st.builds(records.Erase, times, users),
-    st.builds(records.Activate, st.just("v1")),
+    st.builds(lambda user, at: records.DeleteEvents([digest(user)], since=at), users, times),
+    st.builds(lambda user: records.UndoMerge(digest(user), -1), users),
+    st.just(records.Activate("v1")),
     st.builds(records.Schema, st.just({"view": "context"})),
 )
 
@@ -95,7 +99,7 @@ def test_a_snapshot_catches_up_with_later_entries(snapshotted):
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:999] + b"?!" + b[1001:]])
 def test_a_damaged_snapshot_is_not_used(snapshotted, damage):
-    path = snapshotted.folder / recovery.SNAPSHOT
+    path = snapshotted.folder / SNAPSHOT
     path.write_bytes(damage(path.read_bytes()))
     assert recovery.restore(snapshotted, snapshotted.folder) is None
 

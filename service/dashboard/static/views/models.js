@@ -7,6 +7,7 @@ import { outcome, panel } from "../panel.js";
 import { trainingPanel } from "./training.js";
 
 const COLUMNS = ["Version", "Trained", "Events", "Gate MRR", "Against", "Verdict", "Action"];
+const HELD = "A rollback holds: nothing trains by itself until you train or make a later version live.";
 
 export function models(_, signal) {
   const result = outcome();
@@ -23,9 +24,14 @@ export function models(_, signal) {
   const card = panel({
     title: "Versions",
     note: "The gate compares two versions on the same recent events, so figures are comparable only within a row",
-    load: async () => (await get("models", {}, signal)).versions,
-    render: (versions) =>
-      versions.length ? table(versions, activate) : empty("No versions yet. Hand-set weights serve."),
+    load: async () => {
+      const { versions, held } = await get("models", {}, signal);
+      return { versions, held };
+    },
+    render: ({ versions, held }) =>
+      versions.length
+        ? el("div", held && el("p.note", HELD), table(versions, activate))
+        : empty("No versions yet. Hand-set weights serve."),
     every: 2,
     signal,
   });

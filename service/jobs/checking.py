@@ -1,0 +1,91 @@
+"""Verifying a store, and setting aside what is damaged."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage import records, snapshots
+from ...storage.atomic import replacing
+from ...storage.errors import DamagedError, FormatError, NotFoundError
+from ...storage.registry import Registry
+from ...storage.sqlite import SqliteStore
+from ...storage.store import Store, entries
+
+RESCUED = "events.parquet"
+
+
+class DamagedRecord(NamedTuple):
+    offset: int
+    payload: bytes
+    reason: str
+
+
+class Findings(NamedTuple):
+    records: int
+    unchecked: int  # records of format 1, which can be decoded but have no checksum
+    damaged: list[DamagedRecord]
+    models: list[str]  # the versions that are damaged
+    missing: range  # the offsets that an embedded log has lost from its end
+
+    @property
+    def sound(self) -> bool:
+        return not (self.damaged or self.models or self.missing)
+
+
+def examine(store: Store) -> Findings:
+    """Raises `FormatError` if the database itself is damaged, which only a backup mends."""
+    count, unchecked, damaged, missing = 0, 0, [], range(0)
+    if isinstance(store, SqliteStore):
+        store.check_integrity()
+        missing = store.missing()
+    for (offset, _), payload in entries(store):
+        count, unchecked = count + 1, unchecked + (payload[:1] == b"\x01")
+        try:
+            records.decode(payload, offset)
+        except DamagedError as error:
+            damaged.append(DamagedRecord(offset, payload, error.reason))
+    registry = Registry(store)
+    return Findings(count, unchecked, damaged, [v for v in registry.versions() if not _loads(registry, v)], missing)
+
+
+def _loads(registry: Registry, version: str) -> bool:
+    try:
+        with suppress(NotFoundError):  # it has just been pruned
+            registry.load(version)
+    except FormatError:
+        return False
+    return True
+
+
+def set_aside(store: Store, findings: Findings, snapshot: Path | None, aside: Path) -> int:
+    """Move what is damaged into the new folder `aside`. Returns the offset of the record that makes servers rebuild.
+
+    The snapshot goes there too, since it no longer matches the log, and its events are written out beside it.
+    """
+    aside.mkdir(mode=0o700, parents=True)
+    copies = {f"record-{each.offset}.bin": each.payload for each in findings.damaged}
+    copies |= {name: store.get(name) or b"" for name in (f"{version}.safetensors" for version in findings.models)}
+    for name, content in copies.items():
+        with replacing(aside / name) as scratch:
+            scratch.write_bytes(content)
+    if snapshot and snapshot.exists() and (findings.damaged or findings.missing):
+        with replacing(aside / snapshot.name) as scratch:
+            shutil.copyfile(snapshot, scratch)
+        _rescue_events(snapshot, aside / RESCUED)
+        snapshot.unlink()
+    for version in findings.models:
+        Registry(store).remove(version)
+    store.rewrite({each.offset: records.encode(records.NOTHING) for each in findings.damaged})
+    return store.append(records.encode(records.Schema())).position.offset
+
+
+def _rescue_events(snapshot: Path, path: Path) -> None:
+    from ...models.state import State
+    from ...storage.files.writers import event_frame, write_events
+
+    with suppress(FormatError):
+        graph = snapshots.load(snapshot, State).graph.in_time_order()
+        write_events(path, event_frame(graph, np.arange(graph.size)))

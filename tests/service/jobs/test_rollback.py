@@ -1,0 +1,77 @@
+"""A rollback holds, and status describes the live version."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from harness import Server
+
+from nextedge.models.progress import silent
+from nextedge.models.training.gate import Verdict
+from nextedge.models.version import Version
+from nextedge.service.jobs import training
+from nextedge.service.jobs.scheduler import TRAINING_REST, training_due
+from nextedge.service.settings import Settings
+from nextedge.storage import records
+from nextedge.storage.backlog import Backlog
+from nextedge.storage.locations import open_store
+from nextedge.storage.replay import ledger_in_time_order
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Makes a version with the given verdict. `meanwhile` happens while it is being trained."""
+
+    def run(passed=True, meanwhile=lambda: None, asked=False):
+        monkeypatch.setattr(training, "train", lambda *_, **__: (meanwhile(), Verdict(Version(), passed, "ok", {}))[1])
+        return training.run_training(store, Settings(), silent, asked)
+
+    with closing(open_store(str(tmp_path / "store"))) as store:
+        run.is_due = lambda: training_due(ledger_in_time_order(store).backlog, Settings(), 1e11)
+        yield run
+
+
+def test_a_rollback_outlasts_runs_until_somebody_ends_it(tmp_path, run):
+    def standing(after_events=0):
+        offset = server.post("/v1/events", [{"user": "u", "item": "i"}] * after_events)["offset"]
+        server.call("PUT", "/v1/event-types", {"types": {f"wait-for-a-rebuild-{offset}": "context"}})
+        status = server.get("/v1/status")
+        return status["model"], status["held"], status["untrained_events"]
+
+    def activate(version):
+        server.post("/v1/models/activate", {"version": version})
+
+    with Server(tmp_path / "store", run_jobs="false") as server:
+        standing(3), run()
+        assert standing(4) == ("v1", False, 4)
+        assert run(passed=False).state == "rejected"
+        assert standing(1) == ("v1", False, 5)
+        run()
+        assert standing(2) == ("v3", False, 2) and run.is_due()
+
+        job = run(meanwhile=lambda: activate("v1"))
+        assert (job.state, job.version, job.message) == ("rejected", "v4", "a rollback holds; ok")
+        assert standing(1) == ("v1", True, 8) and not run.is_due()
+        activate("v1"), run()
+        server.kill(), server.start()
+        assert standing() == ("v1", True, 8) and server.get("/v1/models")["held"]
+
+        activate("v4")
+        assert standing() == ("v4", False, 1)
+        activate("v3"), server.post("/v1/train")
+        assert standing()[:2] == ("v3", False)
+        activate("v1"), run(asked=True)
+        assert standing() == ("v6", False, 0) and not run.is_due()
+
+
+def test_a_skipped_run_does_not_put_off_the_first_automatic_one():
+    def add(count):
+        backlog.note(1, records.Events(["u"] * count, ["i"] * count, np.ones(count)))
+
+    backlog, settings = Backlog(), Settings()
+    add(3), backlog.note(2, records.TrainingEnded(1, 3, 50.0)), add(996)
+    assert not training_due(backlog, settings, 51)
+    add(1)
+    assert training_due(backlog, settings, 51)
+    backlog.note(3, records.TrainingEnded(2, 997, 60.0)), add(1)  # skipped again: too few were targets
+    assert not training_due(backlog, settings, 61) and training_due(backlog, settings, 60 + TRAINING_REST)
