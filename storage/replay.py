@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from . import records
 from .corrections import Corrections
-from .ledger import Admitted, Change, Ledger
+from .ledger import Change, Ledger
 from .memory import return_freed_memory
-from .records import Events, Rebuild, Record
+from .records import Rebuild, Record
 from .registry import Registry
 from .store import Entry, Store, entries
 
@@ -37,18 +37,19 @@ class Replay:
 
     def into(self, ledger: Ledger, redated: bool = True) -> Iterator[tuple[int, Record, Change]]:
         """Yields each record as it takes effect, with its offset: the parts of an import just before its end."""
-        staged: dict[str, list[Entry]] = {}
+        staged: dict[str, set[int]] = {}  # offsets only, since an import may be larger than memory
         for entry in entries(self._store, until=self.until):
             record = self._record(entry, redated)
             change = ledger.apply(entry.position, record)
             if batch := records.batch_of(record):
-                staged.setdefault(batch, []).append(entry)
+                staged.setdefault(batch, set()).add(entry.position.offset)
                 continue
             ledger.configure(entry.position.offset, record)
-            parts = staged.pop(record.batch, [])[::-1] if isinstance(record, records.Imported) else []
-            while parts:
-                part = self._record(last := parts.pop(), redated)
-                yield last.position.offset, part, ledger.enter(part)
+            if isinstance(record, records.Imported) and (offsets := staged.pop(record.batch, None)):
+                for each in entries(self._store, min(offsets) - 1, max(offsets)):
+                    if each.position.offset in offsets:
+                        part = self._record(each, redated)
+                        yield each.position.offset, part, ledger.enter(part)
             yield entry.position.offset, record, change
 
     def _record(self, entry: Entry, redated: bool) -> Record:
@@ -75,15 +76,3 @@ def settings_of(store: Store) -> Ledger:
 
 def ledger_in_time_order(store: Store, capped: bool = True) -> Ledger:
     return Replay(store).in_time_order(capped)
-
-
-def stored_events(store: Store) -> Iterator[Events]:
-    """The events that were admitted and not deleted, in parts and as they were sent. Only IDs are kept in memory.
-
-    A user who has been erased is among them until the next compaction.
-    """
-    ledger = Ledger()
-    for _, record, change in Replay(store).into(ledger, redated=False):
-        ledger.graph.drop_edges()
-        if isinstance(record, Events) and isinstance(change, Admitted) and change.rows.any():
-            yield record if change.rows.all() else record.where(change.rows)

@@ -217,7 +217,8 @@ class Engine:
     async def _watch_clock(self) -> None:
         """A clock that ran fast has dated events ahead of all that now arrive, which would each count as late."""
         await asyncio.sleep(0.5)
-        if self.ready and self.state.signals.clock > time.time() + 2 * limits.FUTURE_SECONDS:
+        ahead = self.state.signals.clock > time.time() + 2 * limits.FUTURE_SECONDS
+        if ahead and self.ready and not self.state.ledger.stale:
             log.warning("events are dated in the future, so they count from now; check this machine's clock")
             await self.rebuild_with(records.ClockWentBack(time.time()))
             await asyncio.sleep(_CLOCK_CHECK_SECONDS)

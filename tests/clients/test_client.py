@@ -49,7 +49,7 @@ def client(live, faults, pauses, monkeypatch):
                 self.end_headers()
                 self.wfile.write(content)
 
-        do_GET = do_POST = relay
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
 
     monkeypatch.setenv("no_proxy", "*")
     with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
@@ -145,6 +145,19 @@ def test_a_batcher_hands_back_what_it_could_not_store(client, faults):
     ]
     client.send([event for _, events in lost for event in events], skip_bad=True)
     assert stored(client, "lossy") == [0, 2, 3]
+
+
+def test_patching_declaring_and_undoing(client):
+    client.upsert_items([{"item": "kit", "attributes": {"size": 1, "colours": ["red"]}}])
+    client.patch_items([{"item": "kit", "attributes": {"size": None, "price": 5}}])
+    assert client.item("kit")["attributes"] == {"colours": ["red"], "price": 5}
+    client.set_event_types({"score": {"role": "target", "negative_below": 40}, "rating": {"negative_below": None}})
+    assert client.request("GET", "/v1/event-types")["negative_below"] == {"score": 40}
+    client.send({"user": "phone", "item": item, "order": 7, "timestamp": START + item} for item in (1, 2))
+    client.merge("phone", "owner")
+    assert client.delete_events(user="owner", since=datetime.fromtimestamp(START + 2, UTC)) == 1
+    client.undo_merge("phone")
+    assert [(edge["user"], edge["order"]) for edge in client.neighbors(user="phone")] == [("phone", "7")]
 
 
 def test_the_client_imports_nothing_of_the_server():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal, Required, TypedDict
+from typing import Literal, NotRequired, Required, TypedDict
 from uuid import UUID
 
 Id = str | int | UUID
@@ -88,7 +88,7 @@ class Ingested(TypedDict):
 class Metadata(TypedDict):
     title: str | None
     categories: list[str]
-    attributes: dict[str, Attribute]
+    attributes: dict[str, Attribute | list[Attribute]]
     available: bool
 
 
@@ -115,3 +115,4 @@ class Edge(TypedDict):
     type: str | None
     value: float | None
     label: int | None
+    order: NotRequired[str]
