@@ -8,7 +8,9 @@ import json
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -93,6 +95,7 @@ def _calls(server: Server) -> Calls:
         "write: Segment track": lambda: post("/v1/track", track()),
         "write: label": lambda: post("/v1/labels", {"user": user(), "label": 0}),
         "write: upsert an item": lambda: post("/v1/items", {"item": item(), "title": "new"}),
+        "write: patch an item": lambda: call("PATCH", "/v1/items", {"item": item(), "attributes": {"price": 5}}),
         "write: upsert, then filter": lambda: (
             post("/v1/items", {"item": item(), "available": True}),
             get("/v1/predict", user=user(), category=category),
@@ -121,16 +124,37 @@ def _commands(data: Path, name: str, folder: Path) -> dict[str, float]:
     commands = {
         "--help": ["--help"],
         "import": ["import", data_file(data, name)],
+        "import, of rows already held": ["import", data_file(data, name)],
         "import --items": ["import", data_file(data, f"{name}.items"), "--items"],
         "train": ["train"],
         "export events": ["export", "events", "--out", folder / "events.parquet"],
         "export embeddings": ["export", "embeddings", "--out", folder / "vectors.parquet"],
         "compact": ["compact"],
+        "check": ["check"],
         "backup": ["backup", folder / f"{name}.backup"],
         "restore": ["restore", folder / f"{name}.backup", "--store", folder / f"{name}-restored"],
     }
     seconds = {command: timed(partial(run, *arguments, store=store)) for command, arguments in commands.items()}
-    return seconds | {"import, peak GB": peak_of(*commands["import"], store=folder / f"{name}-again")}
+    peak = peak_of(*commands["import"], store=(again := folder / f"{name}-again"))
+    return seconds | _undoing(again, data_file(data, name)) | {"import, peak GB": peak}
+
+
+def _undoing(store: Path, file: Path) -> dict[str, float]:
+    """Each replays the log, on a server that is running."""
+    with Server(store, run_jobs="false") as server, ThreadPoolExecutor(1) as beside:
+        call, waits = Caller(server), []
+        user = server.get("/v1/users/search", k=1)["users"][0]["user"]
+        call("POST", "/v1/users/merge", {"visitor": user, "user": "other"})
+        seconds = {
+            "`DELETE /v1/users/merge`": timed(partial(call, "DELETE", "/v1/users/merge", visitor=user)),
+            "`DELETE /v1/events`": timed(partial(call, "DELETE", "/v1/events", user=user)),
+        }
+        compacting = beside.submit(run, "compact", store=store)
+        while not compacting.done():
+            waits.append(timed(partial(call, "POST", "/v1/events", {"user": user, "item": "any"})))
+            time.sleep(0.01)
+        seconds["longest wait of a write, during compact"] = max(waits)
+        return seconds | {"import --undo": timed(partial(run, "import", file, "--undo", store=store))}
 
 
 def _table(first: str, columns: dict[str, dict[str, float]], beside: str | None = None) -> None:
