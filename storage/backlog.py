@@ -25,7 +25,7 @@ class Backlog:
     """Follows the log without a graph, so that a trainer can keep one cheaply."""
 
     new_events: int = 0  # that no training run has covered
-    labels_offset: int = 0  # of the last labels that no training run has covered, or 0
+    changed_offset: int = 0  # of the last labels or retraction that no training run has covered, or 0
     trained_at: float | None = None  # when the last run ended, whatever its outcome
     covered_events: int = 0  # by those runs
     has_version: bool = False
@@ -49,11 +49,11 @@ class Backlog:
                 self.events_since_rebuild += 0 if record.batch else len(record)
                 self.oldest = float(np.fmin.reduce(record.times, initial=self.oldest))
             case Labels():
-                self.labels_offset = offset
+                self.changed_offset = offset
             case Erase():
                 self.unclean_offset, self.erasures = offset, True
             case Retraction():
-                self.unclean_offset = self.retraction_offset = offset
+                self.unclean_offset = self.retraction_offset = self.changed_offset = offset
             case Activate():
                 self.has_version = True
                 self.held = record.rollback if record.trained_to is None else self.held
@@ -64,8 +64,8 @@ class Backlog:
             case TrainingEnded():
                 self.new_events, self.trained_at = max(0, self.new_events - record.events), record.at
                 self.covered_events += record.events
-                if record.offset >= self.labels_offset:
-                    self.labels_offset = 0
+                if record.offset >= self.changed_offset:
+                    self.changed_offset = 0
                 if record.offset >= self.requested_offset:
                     self.requested_job = None
             case Compacted():

@@ -43,8 +43,10 @@ class _Survey:
             case Labels(users=names, times=moments), _:
                 found = [graph.find_user(name) for name in names]
                 self._users[offset] = np.where(np.array(moments) < self._horizon, -1, found).astype(np.int32)
-            case _, Merged(visitor):
-                self._visitors[offset] = visitor
+            case _, Merged(visitor=row):
+                self._visitors[offset] = row
+            case Merge(visitor, user), _ if graph.find_user(visitor) == graph.find_user(user) >= 0:
+                self._visitors[offset] = graph.users.find(visitor)  # it counts if an earlier merge is undone
             case _, Erased(digests=keys):
                 self._erased[offset] = keys
             case Items(), _:

@@ -10,7 +10,7 @@ from .arrays import Mask
 from .backlog import Backlog
 from .duplicates import Window
 from .graph import Graph, Label
-from .ids import digests
+from .ids import digest, digests
 from .records import Events, Record
 from .store import Position
 
@@ -44,6 +44,8 @@ class Ledger:
     window: Window = field(default_factory=Window)
     backlog: Backlog = field(default_factory=Backlog)
     imports: list[records.Imported] = field(default_factory=list)  # those that have not been undone
+    imported_links: set[int] = field(default_factory=set)  # digests of the visitors whom only an import has merged
+    redated_to: float = 0.0  # the latest date of the events that count from when the clock went back
     version: str | None = None
     rolled_back_at: int = 0  # the offset of the last rollback
     trained_to: int = 0  # the offset of the last entry that the live version's training read
@@ -85,6 +87,10 @@ class Ledger:
             self.backlog.unclean_offset = self.position.offset
             return None
         rows = self.graph.merge(merge.visitor, merge.user)
+        if not merge.batch:
+            self.imported_links.discard(digest(merge.visitor))
+        elif rows:
+            self.imported_links.add(digest(merge.visitor))
         return Merged(*rows) if rows else None
 
     def _erase(self, erasure: records.Erase) -> Erased:
@@ -115,14 +121,13 @@ class Ledger:
                 self.backlog.unclean_offset = self.position.offset
         return rows
 
-    def without_erased(self, events: Events) -> Events:
-        """Less the rows of erased users that `screen` would drop, so that a retry does not write their IDs again."""
-        if not self.graph.tombstones:
+    def without_removed(self, events: Events) -> Events:
+        """Less the rows that `screen` would drop, if a retry could write again what was erased or deleted."""
+        if not (self.graph.tombstones or self.backlog.retraction_offset):
             return events
-        erased_at = self.graph.erased_at(events.users)
-        stale = events.times <= erased_at
-        if events.keys is not None:
-            stale |= (erased_at >= 0) & self.window.holds(events.keys)
+        stale = np.zeros(len(events), np.bool_) if events.keys is None else self.window.holds(events.keys)
+        if self.graph.tombstones:
+            stale |= self.graph.buried(events.users, events.times)
         return events.where(~stale) if stale.any() else events
 
     def configure(self, offset: int, record: Record) -> None:

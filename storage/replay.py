@@ -66,6 +66,7 @@ class Replay:
             if capped and ledger.graph.size > 2 * ledger.max_edges:
                 ledger.graph = ledger.graph.in_time_order(ledger.max_edges)
         ledger.graph = ledger.graph.in_time_order(ledger.max_edges if capped else None)
+        ledger.redated_to = self.corrections.redated_to
         return_freed_memory()
         return ledger
 

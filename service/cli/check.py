@@ -55,8 +55,13 @@ def _show(findings: "Findings") -> None:
     out.print(f"Read {findings.records:,} records.")
     if findings.unchecked:
         out.print(f"{findings.unchecked:,} are in format 1, which has no checksum; `nextedge compact` gives them one.")
-    for offset, payload, reason in findings.damaged:
-        out.print(f"The record at offset {offset} is damaged: {reason}. Its kind reads {kind_of(payload)!a:.40}.")
+    for offset, payload, reason, mended in findings.damaged:
+        kind = kind_of(mended or payload)
+        out.print(f"The record at offset {offset} is damaged: {reason}. Its kind reads {kind!a:.40}.")
+        if mended:
+            out.print("  One bit has flipped, which --repair puts right.")
+        elif kind != "Events":
+            out.print("  Once it is set aside, repeat what it did: an erasure, an undoing or an import would be void.")
     for version in findings.models:
         out.print(f"Model {version} is damaged.")
     if lost := findings.missing:

@@ -33,7 +33,7 @@ _SLICE = 128  # events applied between two turns of the loop, while reads are ar
 _QUIET_SLICE = 4_096
 _ITEM_SLICE = 128
 _EXPECTED = UnavailableError, FormatError, MemoryError
-_CLOCK_CHECK_SECONDS = 60.0  # after one that has found events dated in the future
+_CLOCK_REST_SECONDS = 60.0  # or servers whose clocks differ would rebuild without end
 
 
 class Engine:
@@ -49,6 +49,7 @@ class Engine:
         self._snapshots, self._saved = snapshots, Position()
         self.merging = asyncio.Lock()  # held from checking a merge until it is applied
         self._room = Room()
+        self._clock_rest = {True: 0.0, False: 0.0}  # until when no dates are taken away, and none given back
         self._turn = asyncio.Lock()  # held from reading or appending an entry until it is applied
         self._outdated, self._moved = asyncio.Event(), asyncio.Event()
 
@@ -215,13 +216,19 @@ class Engine:
         return change
 
     async def _watch_clock(self) -> None:
-        """A clock that ran fast has dated events ahead of all that now arrive, which would each count as late."""
+        """A clock that ran fast has dated events ahead of all that now arrive, which would each count as late.
+
+        They get their own dates back once those have come, as they do at once if it was this clock that was slow.
+        """
         await asyncio.sleep(0.5)
-        ahead = self.state.signals.clock > time.time() + 2 * limits.FUTURE_SECONDS
-        if ahead and self.ready and not self.state.ledger.stale:
-            log.warning("events are dated in the future, so they count from now; check this machine's clock")
-            await self.rebuild_with(records.ClockWentBack(time.time()))
-            await asyncio.sleep(_CLOCK_CHECK_SECONDS)
+        now = time.time()
+        ahead = self.state.signals.clock > now + 2 * limits.FUTURE_SECONDS
+        due = ahead or 0 < self.state.ledger.redated_to < now
+        if due and self.ready and not self.state.ledger.stale and time.monotonic() >= self._clock_rest[ahead]:
+            self._clock_rest[ahead] = time.monotonic() + _CLOCK_REST_SECONDS
+            if ahead:
+                log.warning("events are dated in the future, so they count from now; check this machine's clock")
+            await self.rebuild_with(records.ClockWentBack(now))
 
     async def _rebuild(self) -> None:
         """Reads and writes go on against the old state until the new one has caught up, if there is memory for both."""

@@ -15,12 +15,14 @@ from ...storage.sqlite import SqliteStore
 from ...storage.store import Store, entries
 
 RESCUED = "events.parquet"
+_MENDED_BYTES = 4_096
 
 
 class DamagedRecord(NamedTuple):
     offset: int
     payload: bytes
     reason: str
+    mended: bytes | None  # the record as it was, where that can be worked out
 
 
 class Findings(NamedTuple):
@@ -46,9 +48,26 @@ def examine(store: Store) -> Findings:
         try:
             records.decode(payload, offset)
         except DamagedError as error:
-            damaged.append(DamagedRecord(offset, payload, error.reason))
+            damaged.append(DamagedRecord(offset, payload, error.reason, _mended(payload)))
     registry = Registry(store)
     return Findings(count, unchecked, damaged, [v for v in registry.versions() if not _loads(registry, v)], missing)
+
+
+def _mended(payload: bytes) -> bytes | None:
+    """A small record with one flipped bit put right, unless it holds events, which can be sent again.
+
+    The others govern many events each: without its record an erasure is void, and so is a whole import.
+    """
+    trial = bytearray(payload)
+    for bit in (
+        range(8 * len(payload)) if len(payload) <= _MENDED_BYTES and records.kind_of(payload) != "Events" else ()
+    ):
+        trial[bit // 8] ^= 1 << bit % 8
+        with suppress(FormatError):
+            if trial[0] == records.FORMAT and not isinstance(records.decode(bytes(trial)), records.Events):
+                return bytes(trial)
+        trial[bit // 8] ^= 1 << bit % 8
+    return None
 
 
 def _loads(registry: Registry, version: str) -> bool:
@@ -78,7 +97,7 @@ def set_aside(store: Store, findings: Findings, snapshot: Path | None, aside: Pa
         snapshot.unlink()
     for version in findings.models:
         Registry(store).remove(version)
-    store.rewrite({each.offset: records.encode(records.NOTHING) for each in findings.damaged})
+    store.rewrite({each.offset: each.mended or records.encode(records.NOTHING) for each in findings.damaged})
     return store.append(records.encode(records.Schema())).position.offset
 
 

@@ -53,7 +53,7 @@ def training_due(backlog: Backlog, settings: Settings, now: float) -> bool:
     # A run costs about the same however few events are new, so a busy stream must not keep the trainer running.
     if backlog.new_events >= settings.train_events and waited >= min(TRAINING_REST, settings.train_events / 1_000):
         return True
-    return (backlog.new_events > 0 or backlog.labels_offset > 0) and waited >= settings.train_seconds
+    return (backlog.new_events > 0 or backlog.changed_offset > 0) and waited >= settings.train_seconds
 
 
 def compaction_due(backlog: Backlog, settings: Settings, now: float, horizon: float) -> bool:

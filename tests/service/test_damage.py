@@ -12,11 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from xxhash import xxh3_128
 
+from nextedge.service.jobs.checking import examine, set_aside
 from nextedge.storage import records
 from nextedge.storage.backup import Backup, back_up
 from nextedge.storage.compaction import compact
 from nextedge.storage.errors import DamagedError, FormatError, InputError
 from nextedge.storage.locations import open_store
+from nextedge.storage.replay import ledger_in_time_order
 from nextedge.storage.store import entries
 
 EVENTS = records.Events(["ada", "bob"], ["tent", "mat"], np.array([1.0, 2.0]))
@@ -133,3 +135,14 @@ def test_a_folder_on_a_network_file_system_is_refused(tmp_path, monkeypatch, kin
     else:
         with closing(open_store(str(tmp_path / "store"))) as store:
             assert store._writer.execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
+def test_repair_mends_the_records_that_an_import_and_an_erasure_hang_on(tmp_path):
+    part = records.Events(EVENTS.users, EVENTS.items, EVENTS.times, batch="file")
+    with closing(open_store(str(tmp_path / "store"))) as store:
+        store.append(records.encode(part))
+        for record in records.Imported("file"), records.Erase(5.0, "ada"):
+            payload = records.encode(record)
+            store.append(payload[:-1] + bytes([payload[-1] ^ 4]))
+        set_aside(store, examine(store), None, tmp_path / "aside")
+        assert ledger_in_time_order(store).graph.users.names == ["bob"]

@@ -82,8 +82,9 @@ async def ingest(engine: Engine, rows: list[Event], problems: list[Problem], ski
     events, now = await _columns(rows, given, graph.feature_length), time.time()
     ahead = events.times > now + limits.FUTURE_SECONDS
     events.times[ahead | np.isnan(events.times)] = now
-    events = engine.state.ledger.without_erased(events)
-    offset, change = await engine.write(events) if len(events) else (engine.offset, None)
+    events = engine.state.ledger.without_removed(events)
+    # Even if no row is left, since a duplicate is safe only once the store has acknowledged something after it.
+    offset, change = await engine.write(events) if rows else (engine.offset, None)
     accepted = int(np.count_nonzero(change.rows)) if isinstance(change, Admitted) else 0
     clamped = int(np.count_nonzero(ahead))
     reply = Ingested(accepted=accepted, duplicates=len(rows) - accepted, clamped=clamped, offset=offset)

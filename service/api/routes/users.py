@@ -28,7 +28,9 @@ async def merge(engine: Engine, visitor: str, user: str, at: float | None = None
         await engine.until_current()
         offset, graph = engine.offset, engine.state.graph
         erased_at = float(graph.erased_at([visitor, user]).max())
-        if check_merge(graph, visitor, user) and (at is None or at > erased_at):
+        # An import may be undone, and must not take along a merge that has been acknowledged here.
+        new = check_merge(graph, visitor, user) or digest(visitor) in engine.state.ledger.imported_links
+        if new and (at is None or at > erased_at):
             offset, _ = await engine.write(records.Merge(visitor, user, max(time.time(), erased_at + 1e-3)))
             if engine.state.graph.find_user(visitor) != engine.state.graph.find_user(user):
                 raise ConflictError("visitor: it has already been merged into another user")

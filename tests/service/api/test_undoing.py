@@ -49,7 +49,7 @@ def test_deleted_events_leave_answers_at_once_and_files_at_compaction(shop):
     shop.post("/v1/events", event("ada", "later", 25, type="view"))
     assert b"spam-item" not in files_after_compaction(shop)
     assert items_of(shop, "ada") == ["a", "c", "d", "later"]
-    assert shop.post("/v1/events", spam)["duplicates"] == 1
+    assert shop.post("/v1/events", spam)["duplicates"] == 1 and b"spam-item" not in files_of(shop)
 
 
 @pytest.mark.parametrize("query", ["", "type=view", "user=a&since=5&until=4", "user=a&user=b", "user=a&typo=view"])
@@ -69,6 +69,17 @@ def test_undoing_a_merge_gives_the_visitor_back_what_came_under_its_id(shop, ref
     shop.call("DELETE", "/v1/users", user="eve")
     files_after_compaction(shop)
     assert (items_of(shop, "eve"), items_of(shop, "max")) == ([], ["after", "before"])
+
+
+def test_undoing_an_import_leaves_a_merge_that_was_also_asked_for(shop, tmp_path):
+    (file := tmp_path / "links.csv").write_text("user_id,anonymous_id,item,timestamp\nkim,kims-phone,linked,5\n")
+    shop.post("/v1/events", {"user": "kims-phone", "item": "live"})
+    run("import", file, store=shop.store)
+    assert items_of(shop, "kim") == ["linked", "live"]
+    shop.post("/v1/users/merge", {"visitor": "kims-phone", "user": "kim"})
+    files_after_compaction(shop)
+    run("import", file, "--undo", store=shop.store)
+    assert items_of(shop, "kim") == ["live"]
 
 
 def test_a_user_has_a_bounded_number_of_visitors(shop, refusal):

@@ -1,18 +1,13 @@
 """A wall clock that jumps."""
 
 import time
-from contextlib import closing
 
-import numpy as np
 import pytest
 from harness import Server, eventually
 
 from nextedge.service.jobs.scheduler import training_due
 from nextedge.service.settings import Settings
-from nextedge.storage import records
 from nextedge.storage.backlog import Backlog
-from nextedge.storage.locations import open_store
-from nextedge.storage.replay import ledger_in_time_order
 
 YEAR = 365 * 86_400
 SHIFTED = """
@@ -50,15 +45,19 @@ def test_a_jump_forward_expires_nothing_and_afterwards_stalls_nothing(tmp_path, 
         assert history == ["stove", *["mat"] * 100, "tent"]
 
 
-def test_true_times_come_back_if_it_was_the_earlier_clock_that_was_right(tmp_path):
-    def times_after(record):
-        store.append(records.encode(record))
-        return ledger_in_time_order(store).graph.edges.time.tolist()
+def test_true_times_come_back_if_it_was_the_earlier_clock_that_was_right(tmp_path, shift):
+    def times():
+        return [edge["timestamp"] for edge in server.get("/v1/neighbors", user="ada")["edges"]]
 
-    with closing(open_store(str(tmp_path))) as store:
-        times_after(records.Events(["a", "a"], ["x", "y"], np.array([5.0, YEAR])))
-        assert times_after(records.ClockWentBack(9.0)) == [5, 9]
-        assert times_after(records.Compacted(2, YEAR + 1, 0)) == [5, YEAR]
+    shift(YEAR)
+    with Server(tmp_path / "store") as server:
+        server.post("/v1/events", [{"user": "ada", "item": item} for item in "abc"])
+        true_times = times()
+        shift(0)
+        eventually(lambda: max(times()) <= time.time(), 50)
+        assert server.call("DELETE", "/v1/events", item="a", until=time.time())["deleted"] == 1
+        shift(YEAR)
+        eventually(lambda: times() == true_times[:2], 50)
 
 
 def test_a_run_that_is_dated_in_the_future_does_not_put_off_the_next():
