@@ -18,6 +18,7 @@ from ...storage.errors import NextedgeError
 from ...storage.store import Store
 from ..dashboard import pages
 from ..engine.classes import Rolls
+from ..engine.clock import watch_clock
 from ..engine.engine import Engine
 from ..engine.watch import Watch
 from ..jobs.scheduler import Outlook, Scheduler
@@ -45,9 +46,10 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
         async with engine.running():
             scheduling = asyncio.create_task(Scheduler(store, settings, outlook).run())
             sampling = asyncio.create_task(traffic.keep_sampling(engine, metrics, api.state.traffic))
+            watching = asyncio.create_task(watch_clock(engine))
             yield
-            scheduling.cancel()
-            sampling.cancel()
+            for task in scheduling, sampling, watching:
+                task.cancel()
 
     api = FastAPI(
         title="nextedge",

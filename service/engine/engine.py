@@ -15,7 +15,7 @@ import msgspec
 from ...models.footprint import bytes_to_apply
 from ...models.ranking.ranker import Ranker
 from ...models.state import State
-from ...storage import limits, records
+from ...storage import records
 from ...storage.errors import FormatError, MemoryFullError, UnavailableError
 from ...storage.ledger import Change
 from ...storage.memory import return_freed_memory
@@ -33,7 +33,6 @@ _SLICE = 128  # events applied between two turns of the loop, while reads are ar
 _QUIET_SLICE = 4_096
 _ITEM_SLICE = 128
 _EXPECTED = UnavailableError, FormatError, MemoryError
-_CLOCK_REST_SECONDS = 60.0  # or servers whose clocks differ would rebuild without end
 
 
 class Engine:
@@ -49,7 +48,6 @@ class Engine:
         self._snapshots, self._saved = snapshots, Position()
         self.merging = asyncio.Lock()  # held from checking a merge until it is applied
         self._room = Room()
-        self._clock_rest = {True: 0.0, False: 0.0}  # until when no dates are taken away, and none given back
         self._turn = asyncio.Lock()  # held from reading or appending an entry until it is applied
         self._outdated, self._moved = asyncio.Event(), asyncio.Event()
 
@@ -64,7 +62,7 @@ class Engine:
     async def running(self) -> AsyncIterator[None]:
         """Recover, commit and follow in the background, until the block ends."""
         self._outdated.set()
-        jobs = self._commit, self._follow, self._rebuild, self._watch_clock
+        jobs = self._commit, self._follow, self._rebuild
         tasks = [asyncio.create_task(_repeat(job)) for job in jobs]
         try:
             yield
@@ -109,7 +107,9 @@ class Engine:
             raise UnavailableError(otherwise) from None
 
     async def reach(self, offset: int) -> None:
-        if offset > self.offset or not self.ready:
+        if not self.ready:
+            await self.until_ready()
+        if offset > self.offset:
             await self.until(lambda: self.ready and self.offset >= offset, 5, "min_offset: the log has not reached it")
 
     async def until_ready(self, seconds: float = 30) -> None:
@@ -214,21 +214,6 @@ class Engine:
             self._outdated.set()
         self._notify()
         return change
-
-    async def _watch_clock(self) -> None:
-        """A clock that ran fast has dated events ahead of all that now arrive, which would each count as late.
-
-        They get their own dates back once those have come, as they do at once if it was this clock that was slow.
-        """
-        await asyncio.sleep(0.5)
-        now = time.time()
-        ahead = self.state.signals.clock > now + 2 * limits.FUTURE_SECONDS
-        due = ahead or 0 < self.state.ledger.redated_to < now
-        if due and self.ready and not self.state.ledger.stale and time.monotonic() >= self._clock_rest[ahead]:
-            self._clock_rest[ahead] = time.monotonic() + _CLOCK_REST_SECONDS
-            if ahead:
-                log.warning("events are dated in the future, so they count from now; check this machine's clock")
-            await self.rebuild_with(records.ClockWentBack(now))
 
     async def _rebuild(self) -> None:
         """Reads and writes go on against the old state until the new one has caught up, if there is memory for both."""
