@@ -9,6 +9,7 @@ from ...storage import records
 from ...storage.arrays import Longs, Rows, grown
 from ...storage.files.cells import FLOAT_ID
 from ...storage.files.events import EventFile, tidy_types, with_all_columns
+from ...storage.files.keys import possible_keys
 from ...storage.files.overlap import RowSet, mark_held
 from ...storage.files.ratings import RATING
 from ...storage.files.spool import Spool
@@ -17,6 +18,9 @@ from ...storage.ids import digests
 from ...storage.ledger import Admitted, Ledger
 from ...storage.replay import Replay
 from ...storage.store import Store
+
+_KEY = pl.col("key").reinterpret(signed=False)
+_KEY_AND_ITEM = pl.struct("key", "item").hash()
 
 
 class Holdings:
@@ -66,14 +70,38 @@ class Holdings:
             self._events.add(frame)
 
     def held(self, file: EventFile) -> RowSet:
-        """The rows that are stored, one for one. Two events that both have an id are the same only if that is."""
+        """The rows that are stored, one for one. Two events that both have an id are matched by it and their item."""
         held, has_ids = RowSet(len(file)), "id" in file.mapping
         if has_ids:
-            keys = (frame["key"].reinterpret(signed=False) for frame in self._events)
-            mark_held(held, _by_id(file), len(file), keys, once=True)
+            self._mark_by_id(file, held)
         if self._events.rows or file.exports > 1:
             mark_held(held, self._by_content(file, held), len(file), self._stored(has_ids), once=False)
         return held
+
+    def taken(self, file: EventFile) -> RowSet:
+        """The rows whose key a stored event or an earlier row has."""
+        taken = RowSet(len(file))
+        rows = (block.select("row", "export", hash=_KEY) for block in _with_ids(file))
+        mark_held(taken, rows, len(file), self._stored_keys(), once=True)
+        return taken
+
+    def _mark_by_id(self, file: EventFile, held: RowSet) -> None:
+        rows = (block.select("row", "export", hash=_KEY_AND_ITEM) for block in _with_ids(file))
+        mark_held(held, rows, len(file), (), once=True)
+        if not self._events.rows:
+            return
+        items = pl.Series(self.graph.items.names, dtype=pl.String)
+        stored = (frame.with_columns(item=items[frame["item"]]).select(_KEY_AND_ITEM) for frame in self._events)
+        possible = possible_keys(file.mapping["id"], _with_ids(file), len(file))
+        rows = (frame.select("row", "export", hash=_KEY_AND_ITEM, distinct=True) for frame in possible)
+        mark_held(held, rows, 4 * len(file), map(pl.DataFrame.to_series, stored), once=False)
+        if not self._typed:  # that import took all rows with one id for one event
+            keyed = (block.with_columns(key=digests(block["id"].to_list())) for block in _with_ids(file))
+            rows = (block.select("row", "export", hash=_KEY) for block in keyed)
+            mark_held(held, rows, len(file), self._stored_keys(), once=True)
+
+    def _stored_keys(self) -> Iterator[pl.Series]:
+        return (frame.select(_KEY).to_series() for frame in self._events)
 
     def _stored(self, without_ids: bool) -> Iterator[pl.Series]:
         graph, owners = self.graph, self.graph.owners()
@@ -105,15 +133,10 @@ class Holdings:
         return events.select(pl.struct("user", "item", time=moment, type=kind, value=value).hash()).to_series()
 
 
-def event_keys(ids: pl.Series) -> Longs:
-    """As `Events.keys` has them."""
-    return np.where(ids.is_not_null().to_numpy(), digests(ids.fill_null("").to_list()), 0)
-
-
-def _by_id(file: EventFile) -> Iterator[pl.DataFrame]:
-    for start, block in file.placed_blocks():
-        keys = pl.Series(event_keys(block["id"]).view(np.uint64))
-        yield block.select("export", row=_rows(start), hash=keys).filter(pl.col("hash") != 0)
+def _with_ids(file: EventFile) -> Iterator[pl.DataFrame]:
+    for start, block in file.placed_blocks() if "id" in file.mapping else ():
+        if len(block := block.with_columns(row=_rows(start)).drop_nulls("id")):
+            yield block
 
 
 def _rows(start: int) -> pl.Expr:

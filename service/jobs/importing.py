@@ -17,12 +17,13 @@ from ...storage.catalogue import merged_attributes
 from ...storage.errors import InputError, NextedgeError, NotFoundError
 from ...storage.files.events import EventFile, feature_length
 from ...storage.files.items import ItemFile
+from ...storage.files.keys import keys_to_store
 from ...storage.files.sources import Source, digest_of
 from ...storage.records import Events, Imported, Items, Merge, Record
 from ...storage.replay import settings_of
 from ...storage.store import PATIENCE, Appended, Store
 from ...storage.visitors import check_merge
-from .holdings import Holdings, event_keys
+from .holdings import Holdings
 
 _EVENTS, _ITEMS, _ITEM_BYTES = 16_384, 2_048, 4 * 2**20  # in a part
 
@@ -41,7 +42,7 @@ class EventImport:
         if (given := file.feature_length) and (length := graph.feature_length) not in (0, given):
             raise InputError(f"features: the file has {given} for each event, and the store takes {length}")
         self._left_out = self.holdings.held(file)
-        self.held = len(self._left_out)
+        self.held, self._taken = len(self._left_out), self.holdings.taken(file)
         for start, block in file.placed_blocks() if graph.tombstones else ():
             buried = graph.buried(block["user"].to_list(), block["timestamp"].to_numpy())
             self._left_out.add(start + np.flatnonzero(buried))
@@ -66,6 +67,7 @@ class EventImport:
 
     def new_events(self) -> Iterator[pl.DataFrame]:
         for start, block in self.file.placed_blocks():
+            block = block.with_columns(taken=self._taken.mask(start, len(block)))
             yield block if self.rows == len(self.file) else block.filter(~self._left_out.mask(start, len(block)))
 
     def older_than(self, horizon: float) -> int:
@@ -83,6 +85,8 @@ class EventImport:
 
 def parts_of(events: pl.DataFrame, batch: str | None = None) -> Iterator[Events]:
     """From a block of an `EventFile`, or the whole."""
+    if "key" in events.columns:
+        events = events.with_columns(key=keys_to_store(events))
     for part in events.iter_slices(max(256, _EVENTS * 8 // (8 + feature_length(events)))):
         given = {column.name for column in part if column.count()}
         features = part["features"] if "features" in given else None
@@ -90,7 +94,7 @@ def parts_of(events: pl.DataFrame, batch: str | None = None) -> Iterator[Events]
             part["user"].to_list(),
             part["item"].to_list(),
             part["timestamp"].to_numpy(),
-            keys=event_keys(part["id"]) if "id" in given else None,
+            keys=part["key"].to_numpy() if "id" in given else None,
             types=part["type"].fill_null("").to_list() if "type" in given else None,
             values=part["value"].fill_null(np.nan).to_numpy() if "value" in given else None,
             labels=part["label"].fill_null(-1).to_numpy() if "label" in given else None,

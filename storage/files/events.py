@@ -14,8 +14,9 @@ from ..errors import InputError
 from ..feedback import canonical
 from .cells import NO_VALUE, Cells, Known, as_text, has_numbers
 from .columns import BY_USUAL_NAMES, Columns, find_column, usual_columns
+from .keys import keys_of
 from .mapping import choose_columns
-from .nesting import unnested
+from .nesting import PLACE, unnested
 from .people import People
 from .ratings import RATING, Ratings
 from .sources import Readable, read_table
@@ -46,7 +47,8 @@ class EventFile:
     """At least one event.
 
     A block has `user`, `item` and `timestamp` (epoch seconds), which are never null, those other columns of SCHEMA
-    that the file gives, `features` if it has any, and `export`, which tells apart files that may overlap.
+    that the file gives, `features` if it has any, `key` if it has ids, and `export`, which tells apart files that may
+    overlap.
     """
 
     name: str
@@ -114,7 +116,7 @@ def read_events(
     for events in _good_rows(table, mapping, feature_columns, columns.time_format, people, known):
         people.count(events)
         events = events.drop("visitor", strict=False)
-        summary.add(events.drop("features", "export", strict=False))
+        summary.add(events.drop("features", "key", "export", strict=False))
         if "type" in events.columns and "value" in events.columns:
             ratings.add(events)
         length = feature_length(events)
@@ -221,6 +223,8 @@ def _particulars(cells: Cells, mapping: dict[str, str]) -> dict[str, pl.Series]:
         fields["label"] = cells.flag("label", mapping["label"])
     if "id" in mapping:
         fields["id"] = cells.text("id", mapping["id"], required=False)
+        places = cells.frame.get_column(PLACE, default=pl.zeros(len(cells.frame), pl.UInt32, eager=True))
+        fields["key"] = keys_of(mapping["id"], fields["id"], places)
     if "order" in mapping:
         orders = cells.text("order", mapping["order"], required=False)
         fields["order"] = orders.set(orders.is_in(NO_VALUE), None).str.replace(r"^(\d+)\.0$", "${1}")

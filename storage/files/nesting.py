@@ -12,6 +12,7 @@ from .table import FAULT, HIDDEN, NOT_TEXT, Table
 
 _DEPTH = 4
 _IN_LIST = f"{HIDDEN}in list"
+PLACE = f"{HIDDEN}place"  # of an entry in its list, from 0
 _FIELDS = "user", "visitor", "item", "time", "rating", "quantity", "order"
 
 Keys = tuple[str | None, ...]
@@ -85,10 +86,13 @@ def _expanded(block: pl.DataFrame, wanted: dict[str, Keys], entries: Keys) -> pl
     roots = {str(keys[0]): block[str(keys[0])].to_list() for keys in wanted.values()}
     values = [dict(zip(roots, map(parsed, cells), strict=True)) for cells in zip(*roots.values(), strict=True)]
     rows: list[tuple[int, Any]] = []
+    places: list[int] = []
     for row, value in enumerate(values):
         found = _at(value, entries) if entries else None
-        rows += [(row, entry) for entry in (found or [None] if isinstance(found, list) else [found])]
-    columns = [pl.Series(_IN_LIST, [entry is not None for _, entry in rows])]
+        found = found or [None] if isinstance(found, list) else [found]
+        rows += [(row, entry) for entry in found]
+        places += range(len(found))
+    columns = [pl.Series(_IN_LIST, [entry is not None for _, entry in rows]), pl.Series(PLACE, places, pl.UInt32)]
     for name, keys in wanted.items():
         inside = keys[len(entries) + 1 :] if None in keys else None
         columns += columns_of(name, [_at(values[row], keys) if inside is None else _at(e, inside) for row, e in rows])

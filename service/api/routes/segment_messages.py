@@ -7,6 +7,7 @@ from pydantic_core import core_schema
 
 from ....storage import limits
 from ....storage.errors import InputError
+from ....storage.event_ids import segment_id
 from ....storage.graph import Graph
 from ..access import SEGMENT_CALLS
 from ..fields import EventType, Id, Timestamp
@@ -120,7 +121,7 @@ def _events(graph: Graph, message: Message, at: float | None) -> list[Event]:
             user=user,
             item=product.item,
             timestamp=at,
-            id=message.messageId and f"segment:{place}:{message.messageId}",
+            id=message.messageId and segment_id(message.messageId, place),
             type=name,
             value=product.worth,
             order=properties.order,

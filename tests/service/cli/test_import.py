@@ -1,5 +1,6 @@
 import gc
 import gzip
+import json
 import time
 from contextlib import closing
 from pathlib import Path
@@ -19,6 +20,7 @@ from nextedge.storage.feedback import NEGATIVE, TARGET
 from nextedge.storage.files import overlap
 from nextedge.storage.files.events import read_events
 from nextedge.storage.files.sources import Source
+from nextedge.storage.ids import digests
 from nextedge.storage.locations import open_store
 from nextedge.storage.records import Item
 from nextedge.storage.replay import ledger_in_time_order
@@ -279,3 +281,50 @@ def test_import_and_evaluate_take_the_same_ratings_for_negative(command, graph, 
     assert "below 4.6 is negative (on a scale of 1 to 10)" in command("f", "--encoding", "latin-1", "--query", query)
     for each in graph(), ledger_of(read_events(Source([tmp_path / "f"], "latin-1", query)), {}).graph:
         assert (each.types.names, each.edges.role[:3].tolist()) == (["", "rating"], [NEGATIVE, TARGET, TARGET])
+
+
+def order(form, id_column, items, user="u"):
+    """One order with one id, as a file."""
+    shared = {id_column: f"of-{user}", "userId": user, "event": "Order Completed", "timestamp": START}
+    products = [{"product_id": item} for item in items]
+    if form == "list":
+        return json.dumps(shared | {"properties": {"products": products}})
+    return "\n".join(json.dumps(shared | product) for product in products)
+
+
+@pytest.mark.parametrize("id_column", ["event_id", "messageId"])
+@pytest.mark.parametrize(("form", "stored"), [("list", "abac"), ("lines", "abc")])
+def test_every_product_of_an_order_with_one_id_is_an_event(command, graph, tmp_path, id_column, form, stored):
+    (tmp_path / "f").write_text(order(form, id_column, "abac"))
+    command("f")
+    for each in graph(), ledger_of(read_events(tmp_path / "f"), {}).graph:
+        assert [each.items.names[row] for row in each.edges.item[: each.size]] == list(stored)
+    assert "Nothing was added" in command("f")
+
+
+def test_the_lines_of_an_order_may_come_in_any_order_and_in_several_files(command, graph, tmp_path):
+    for items, size in ("a", 1), ("b", 2), ("cba", 3), ("bac", 3):
+        (tmp_path / "f").write_text(order("lines", "event_id", items))
+        command("f")
+        assert graph().size == size
+
+
+@pytest.mark.parametrize(("form", "sent_first"), [("list", True), ("lines", True), ("list", False)])
+def test_a_segment_message_that_is_both_sent_and_imported_counts_once(live, command, tmp_path, form, sent_first):
+    user = f"{form}-{sent_first}"
+    (tmp_path / "f").write_text(order(form, "messageId", "ab", user))
+    message = json.loads(order("list", "messageId", "ab", user))
+    steps = [lambda: command("f", store=live.store), lambda: live.post("/v1/track", message)]
+    for step in reversed(steps) if sent_first else steps:
+        step()
+    assert sorted(history(live, user)) == [("a", START), ("b", START)]
+
+
+@pytest.mark.parametrize(("same_bytes", "size"), [(True, 1), (False, 2)])
+def test_message_ids_that_are_stored_plain_are_still_known(command, graph, tmp_path, same_bytes, size):
+    (tmp_path / "f").write_text(order("lines", "messageId", "ab"))
+    with closing(open_store("store")) as store:
+        store.append(records.encode(records.Events(["u"], ["a"], np.ones(1), digests(["of-u"]), batch="b")))
+        store.append(records.encode(records.Imported("b", read_events(tmp_path / "f").digest if same_bytes else "0")))
+    command("f")
+    assert graph().size == size
