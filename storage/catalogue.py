@@ -36,7 +36,7 @@ class Selection(NamedTuple):
 
 
 def _status(item: Item) -> int:
-    return HIDDEN if item.available is False else SHOWN
+    return SHOWN if item.shown else HIDDEN
 
 
 def merged_attributes(old: Item | None, update: Item) -> dict[str, Any]:
@@ -110,8 +110,11 @@ class Catalogue:
         """Store the metadata, and return the items whose terms may have changed. A change of stock does not."""
         changed = {}
         for row, update in zip(rows, updates, strict=True):
-            same_terms = update.categories is None and update.attributes is None
             old = self.get(row)
+            if update.tags:
+                names = dict.fromkeys([*(update.categories or (old and old.categories) or ()), *update.tags])
+                update = msgspec.structs.replace(update, categories=list(names)[: limits.CATEGORIES], tags=None)
+            same_terms = update.categories is None and update.attributes is None
             if merge and update.attributes is not None:
                 kept = islice(merged_attributes(old, update).items(), limits.ATTRIBUTES)
                 update = msgspec.structs.replace(update, attributes=dict(kept))

@@ -107,7 +107,13 @@ class Item(msgspec.Struct, omit_defaults=True, frozen=True):
     title: str | None = None
     categories: list[str] | None = None
     attributes: dict[str, Attribute | list[Attribute] | None] | None = None
-    available: bool | None = None
+    available: bool | None = None  # in stock
+    hidden: bool | None = None  # such as a draft, which no change of stock shows
+    tags: list[str] | None = None  # only in an update: added to the categories
+
+    @property
+    def shown(self) -> bool:
+        return self.available is not False and not self.hidden
 
 
 class Items(_Record, frozen=True):
@@ -176,6 +182,7 @@ class Imported(Rebuild, frozen=True):
     name: str = ""
     rows: int = 0
     at: float = 0.0
+    catalogue: bool = False  # or else events
 
 
 class Activate(Rebuild, frozen=True):

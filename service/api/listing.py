@@ -103,7 +103,6 @@ def metadata_of(graph: Graph, row: int) -> Metadata:
     item = graph.catalogue.get(row)
     if item is None:
         return Metadata(title=None, categories=[], attributes={}, available=True)
-    available = item.available is not False
     return Metadata(
-        title=item.title, categories=item.categories or [], attributes=item.attributes or {}, available=available
+        title=item.title, categories=item.categories or [], attributes=item.attributes or {}, available=item.shown
     )

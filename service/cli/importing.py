@@ -62,7 +62,7 @@ def import_file(
 
     source = Source(files, encoding, query)
     if undo:
-        return _undo(source, store, dry_run)
+        return _undo(source, store, items, dry_run)
     chosen = user_column, item_column, time_column, type_column, value_column, label_column, id_column
     columns = Columns(
         *chosen, feature_column, time_format, rating_column, order_column, quantity_column, visitor_column
@@ -114,15 +114,15 @@ def _import_items(file: ItemFile, location: str | None, dry_run: bool) -> None:
     out.print(f"Imported {len(file):,} items.")
 
 
-def _undo(source: Source, location: str | None, dry_run: bool) -> None:
+def _undo(source: Source, location: str | None, items: bool, dry_run: bool) -> None:
     from ..engine.handover import wait_until_served
     from ..jobs.importing import history_of, imports_of, undo_imports
 
     with opened(location) as store:
         with history_of(store):
-            found = imports_of(store, source)
-            rows = sum(each.rows for each in found)
-            what = f"the import of {source.name}" + (f" ({rows:,} rows)" if rows else "")
+            found = imports_of(store, source, items)
+            rows, kind = sum(each.rows for each in found), "items" if found[0].catalogue else "events"
+            what = f"the import of {source.name}" + (f" ({rows:,} {kind})" if rows else "")
             if dry_run:
                 return out.print(f"Dry run: {what} would be undone. Nothing was changed.")
             offset = undo_imports(store, found)

@@ -80,7 +80,7 @@ def describe_items(job: ItemImport) -> Iterator[str]:
         yield _row(msgspec.structs.asdict(item))
     hidden = matched = 0
     for block in file.encoded:
-        hidden += int((~block["available"]).sum())
+        hidden += int((~block["shown"]).sum())
         matched += int(block["item"].is_in(used.implode()).sum())
     yield f"Items: {len(file):,}, of which {hidden:,} unavailable"
     if len(used):

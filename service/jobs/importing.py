@@ -123,13 +123,16 @@ class ItemImport:
         file, batch, items = self.file, secrets.token_hex(8), iter(self.file)
         count = min(_ITEMS, _ITEM_BYTES * len(file) // file.encoded.size + 1)
         parts = (Items(part, batch, merge=True) for part in iter(lambda: list(islice(items, count)), []))
-        closing = Imported(batch, file.digest, name=file.name, rows=len(file), at=time.time())
+        closing = Imported(batch, file.digest, name=file.name, rows=len(file), at=time.time(), catalogue=True)
         return _append(store, parts, len(file), closing, progress)
 
 
-def imports_of(store: Store, source: Source) -> list[Imported]:
-    """Every import in force of these bytes or, if the file is gone, the last of its name. Raises if there is none."""
-    imports = settings_of(store).imports
+def imports_of(store: Store, source: Source, catalogue: bool) -> list[Imported]:
+    """Every import in force of these bytes or, if the file is gone, the last of its name. Raises if there is none.
+
+    With `catalogue`, only those as a catalogue count. Without it, they count only if there is none as events.
+    """
+    imports = [each for each in settings_of(store).imports if each.catalogue or not catalogue]
     named = [each for each in imports if each.name == source.name]
     try:
         digest = digest_of(source)
@@ -138,9 +141,10 @@ def imports_of(store: Store, source: Source) -> list[Imported]:
     else:
         found = [each for each in imports if each.digest == digest]
     if found:
-        return found
+        return [each for each in found if not each.catalogue] or found
     changed = "it has changed since it was imported; move it away to undo the last import of that name"
-    raise NotFoundError(f"nothing to undo for {source.name}: {changed if named else 'the store holds no import of it'}")
+    absent = "the store holds no import of it" + (" as a catalogue" if catalogue else "")
+    raise NotFoundError(f"nothing to undo for {source.name}: {changed if named else absent}")
 
 
 def undo_imports(store: Store, imports: list[Imported]) -> int:

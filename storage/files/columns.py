@@ -49,7 +49,7 @@ USUAL_NAMES = {
     "type": "event_type event event_name feedback_type behavior_type interaction_type action type",
     "value": "value event_value weight",
     "rating": "rating overall stars star_rating",
-    "quantity": "quantity qty product_qty item_quantity lineitem_quantity",
+    "quantity": "quantity qty product_qty item_quantity lineitem_quantity quantity_ordered qty_ordered units",
     "order": "order order_id order_number order_no invoice invoice_no invoice_id invoice_number "
     "basket_id transaction_id",
     "label": "label state_label",
@@ -60,10 +60,13 @@ USUAL_NAMES = {
     "target": "target target_id dst destination to to_id to_node_id recipient receiver node_2 tail v i",
     "title": "title name product_name product_title item_name movie_title",
     "available": "available is_available in_stock is_in_stock availability stock_status",
+    "sold out": "out_of_stock sold_out unavailable",
     "shown": "status product_status published is_published active is_active enabled is_enabled visible is_visible "
-    "visibility",
+    "visibility visibility_in_catalog catalog_visibility product_online",
     "hidden": "hidden is_hidden deleted is_deleted archived is_archived draft is_draft discontinued is_discontinued "
-    "disabled is_disabled out_of_stock sold_out unavailable",
+    "disabled is_disabled",
+    "hidden since": "deleted_at deleted_on date_deleted archived_at archived_on disabled_at",
+    "tags": "tags",
     "attributes": "attributes",
     "property": "property attribute property_name attribute_name key field",
     "property value": "value property_value attribute_value",

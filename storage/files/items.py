@@ -10,7 +10,7 @@ import polars as pl
 from .. import limits
 from ..records import Item
 from .attributes import attribute_reader, cut, value_of
-from .availability import is_flag, read_flags
+from .availability import is_flag, is_stock, read_flags
 from .categories import category_reader, holds_categories
 from .cells import Cells, Known, as_text
 from .columns import BY_USUAL_NAMES, Columns, find_column, missing_column, usual_columns
@@ -141,11 +141,14 @@ class _Reader:
             for row, title in zip(rows, as_text(cells.frame[column]).to_list(), strict=True):
                 row.title = cut(title, limits.TITLE_LENGTH, self._report) if title and title.strip() else None
         for column, categories in self._categories.items():
+            tags = bool(usual_columns([column], "tags"))
             for row, names in zip(rows, categories(cells.frame[column]), strict=True):
                 row.categories += names
+                row.only_tags &= tags or not names
         for column in self.chosen["available"]:
+            stock = is_stock(column)
             for row, flag in _given(rows, read_flags(cells, column).to_list()):
-                row.flags[column] = flag
+                (row.in_stock if stock else row.shown)[column] = flag
         for column in self._attributes:
             self._add_attributes(rows, cells, column)
         return [row for row, good in zip(rows, cells.good().to_list(), strict=True) if good]

@@ -22,7 +22,9 @@ class ItemRow(msgspec.Struct, array_like=True, gc=False):
     times: dict[str, float] = {}  # in a table of properties that has times: when each took its value
     title: str | None = None
     categories: list[str] = []
-    flags: dict[str, bool] = {}
+    only_tags: bool = True  # none of the categories is from another kind of column
+    in_stock: dict[str, bool] = {}  # by column
+    shown: dict[str, bool] = {}
     attributes: dict[str, Any] = {}
 
 
@@ -44,7 +46,7 @@ class Joiner:
         self._rows.scatter(pl.Series("row", list(map(_encode, rows)), pl.Binary).to_frame(), shares)
 
     def joined(self, report: Report) -> Spool:
-        """For each item: `place`, `item`, `available`, and `fields` as an encoded Item. Keys ascend with places."""
+        """For each item: `place`, `item`, `shown`, and `fields` as an encoded Item. Keys ascend with places."""
         items = Spool()
         for share in self._rows.keys:
             found: dict[str, ItemRow] = {}
@@ -56,7 +58,7 @@ class Joiner:
             columns = [
                 pl.Series("place", [row.place for row in found.values()]),
                 pl.Series("item", list(found)),
-                pl.Series("available", [update.available for update in updates], pl.Boolean),
+                pl.Series("shown", [update.shown for update in updates], pl.Boolean),
                 pl.Series("fields", list(map(_encode, updates)), pl.Binary),
             ]
             items.scatter(pl.DataFrame(columns), columns[0] // _PLACES)
@@ -65,9 +67,9 @@ class Joiner:
 
 
 def _join(kept: ItemRow, row: ItemRow, report: Report) -> None:
-    """Categories add up. Of two other values, the later row's counts."""
+    """Categories add up, and an item is in stock if any variant is. Of two other values, the later row's counts."""
     outdated = any(time < kept.times.get(name, time) for name, time in row.times.items())
-    old, new = ({"title": each.title, **each.flags, **each.attributes} for each in (kept, row))
+    old, new = ({"title": each.title, **each.shown, **each.attributes} for each in (kept, row))
     for name, value in new.items():
         if value is not None and old.get(name) not in (None, value):
             example = f"{row.item!r} has {str(old[name])[:40]!r} and {str(value)[:40]!r}"
@@ -77,7 +79,10 @@ def _join(kept: ItemRow, row: ItemRow, report: Report) -> None:
     kept.times |= row.times
     kept.title = row.title or kept.title
     kept.categories = list(dict.fromkeys(kept.categories + row.categories))[: limits.CATEGORIES + 1]
-    kept.flags |= row.flags
+    kept.only_tags &= row.only_tags
+    for name, in_stock in row.in_stock.items():  # rows with times are a history, not variants
+        kept.in_stock[name] = in_stock or (not row.times and kept.in_stock.get(name, False))
+    kept.shown |= row.shown
     kept.attributes |= row.attributes
 
 
@@ -88,5 +93,13 @@ def _update(row: ItemRow, report: Report) -> Item:
     if len(row.attributes) > limits.ATTRIBUTES:
         report.count(f"Items cut to {limits.ATTRIBUTES} attributes", example=repr(row.item))
         row.attributes = dict(list(row.attributes.items())[: limits.ATTRIBUTES])
-    available = all(row.flags.values()) if row.flags else None
-    return Item(row.item, row.title, categories[: limits.CATEGORIES] or None, row.attributes or None, available)
+    names = categories[: limits.CATEGORIES] or None
+    return Item(
+        row.item,
+        row.title,
+        categories=None if row.only_tags else names,
+        attributes=row.attributes or None,
+        available=all(row.in_stock.values()) if row.in_stock else None,
+        hidden=not all(row.shown.values()) if row.shown else None,
+        tags=names if row.only_tags else None,
+    )

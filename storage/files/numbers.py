@@ -34,7 +34,9 @@ def as_numbers(table: Table, column: str, text: pl.Series) -> pl.Series:
     # Those who write decimal commas do not put commas between fields.
     if not marks[","] and (marks["."] or table.separator in (",", None)):
         return point.fill_null(comma)
-    return point.fill_null(comma).set(either & text.str.contains(",", literal=True), None)
+    # They put semicolons there, and may group thousands with a point.
+    doubtful = either if table.separator == ";" and not marks["."] else either & text.str.contains(",", literal=True)
+    return point.fill_null(comma).set(doubtful, None)
 
 
 def bare(text: pl.Series) -> pl.Series:

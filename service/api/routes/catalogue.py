@@ -52,7 +52,7 @@ _reader, _patch_reader = RowReader(ItemUpdate), RowReader(ItemPatch)
 @router.post("/v1/items", response_model=Upserted, openapi_extra=_reader.openapi)
 async def upsert_items(engine: Live, request: Request) -> Json:
     """Add or update an item or an array of them. A field left out stays as it was. `available: false` hides an item."""
-    items = msgspec.convert(await _reader.read_whole(await request.body()), list[records.Item])
+    items = _updates(await _reader.read_whole(await request.body()))
     offset = (await engine.write(records.Items(items))).offset if items else engine.offset
     return Json({"accepted": len(items), "offset": offset})
 
@@ -60,10 +60,16 @@ async def upsert_items(engine: Live, request: Request) -> Json:
 @router.patch("/v1/items", response_model=Upserted, openapi_extra=_patch_reader.openapi)
 async def patch_items(engine: Live, request: Request) -> Json:
     """As `POST`, but an item keeps the attributes that are not named, and `null` removes one."""
-    items = msgspec.convert(await _patch_reader.read_whole(await request.body()), list[records.Item])
+    items = _updates(await _patch_reader.read_whole(await request.body()))
     _check_room(engine.state.graph, items)
     offset = (await engine.write(records.Items(items, merge=True))).offset if items else engine.offset
     return Json({"accepted": len(items), "offset": offset})
+
+
+def _updates(rows: object) -> list[records.Item]:
+    """`available: true` also shows an item that a catalogue file has hidden."""
+    items = msgspec.convert(rows, list[records.Item])
+    return [msgspec.structs.replace(item, hidden=False) if item.available else item for item in items]
 
 
 def _check_room(graph: Graph, items: list[records.Item]) -> None:

@@ -8,6 +8,7 @@ from pydantic_core import core_schema
 from ....storage import limits
 from ....storage.errors import InputError
 from ....storage.event_ids import segment_id
+from ....storage.feedback import NEVER
 from ....storage.graph import Graph
 from ..access import SEGMENT_CALLS
 from ..fields import EventType, Id, Timestamp
@@ -38,14 +39,18 @@ class _Fields(BaseModel):
 
 class Product(_Fields):
     item: Id | None = Field(default=None, validation_alias=AliasChoices(*_ITEM_NAMES))
-    value: _Amount = Field(default=None, validation_alias=AliasChoices("value", "rating"))
+    value: _Amount = None
+    rating: _Amount = None
     price: _Amount = None
     quantity: _Amount = None
 
-    @property
-    def worth(self) -> float | None:
-        if self.value is not None or self.price is None:
-            return self.value
+    def worth(self, rated: bool) -> float | None:
+        """If the event's type is `rated`, a low value is a dislike, so a price cannot stand in for it."""
+        for given in (self.rating, self.value) if rated else (self.value, self.rating):
+            if given is not None:
+                return given
+        if rated or self.price is None:
+            return None
         return self.price * (1 if self.quantity is None else self.quantity)
 
 
@@ -114,7 +119,8 @@ def _events(graph: Graph, message: Message, at: float | None) -> list[Event]:
         raise InputError("userId: give it or anonymousId")
     if not name:
         raise InputError("event: is required")
-    if graph.meanings.of(name).role == "ignored":
+    meaning = graph.meanings.of(name)
+    if meaning.role == "ignored":
         return []
     return [
         Event(
@@ -123,7 +129,7 @@ def _events(graph: Graph, message: Message, at: float | None) -> list[Event]:
             timestamp=at,
             id=message.messageId and segment_id(message.messageId, place),
             type=name,
-            value=product.worth,
+            value=product.worth(rated=meaning.negative_below != NEVER),
             order=properties.order,
         )
         for place, product in enumerate(properties.products or [properties])

@@ -137,3 +137,9 @@ def test_a_retried_alias_does_not_bring_back_an_erased_user(server):
     server.call("DELETE", "/v1/users", user="user")
     server.post("/v1/alias", alias)
     assert server.get("/v1/status")["users"] == 0
+
+
+def test_a_price_is_never_taken_for_a_rating(api, own):
+    for properties in {"sku": "a", "price": 1.5}, {"sku": "b", "value": 1.5, "rating": 5}:
+        api.post("/v1/track", {"userId": own, "event": "Product Reviewed", "properties": properties})
+    assert history(api, own) == [("b", "Product Reviewed", 5), ("a", "Product Reviewed", None)]

@@ -328,3 +328,35 @@ def test_message_ids_that_are_stored_plain_are_still_known(command, graph, tmp_p
         store.append(records.encode(records.Imported("b", read_events(tmp_path / "f").digest if same_bytes else "0")))
     command("f")
     assert graph().size == size
+
+
+def test_a_stock_feed_shows_no_draft_and_tags_add_to_the_categories(live, command, tmp_path):
+    def after(feed):
+        (tmp_path / "f").write_text(feed)
+        command("f", "--items", store=live.store)
+        return seen()
+
+    def seen():
+        item = live.get("/v1/items", item="hat")
+        assert item["available"] == bool(live.get("/v1/trending", category="Hats")["items"])
+        return item["available"], item["categories"]
+
+    assert after("sku,category,status,in_stock\nhat,Hats,draft,true\n") == (False, ["Hats"])
+    assert after("sku,in_stock\nhat,true\n") == (False, ["Hats"])
+    assert after('sku,tags\nhat,"red, Hats"\n') == (False, ["Hats", "red"])
+    live.post("/v1/items", {"item": "hat", "available": True})
+    assert seen() == (True, ["Hats", "red"])
+    assert after("sku,sold_out\nhat,yes\n") == (False, ["Hats", "red"])
+    assert after("sku,status,category,tags\nhat,active,Hats,blue\n") == (False, ["Hats", "blue"])
+    assert after("sku,in_stock\nhat,true\n") == (True, ["Hats", "blue"])
+
+
+@pytest.mark.parametrize(("options", "left"), [(["--items"], (1, 0)), ([], (0, 1))])
+def test_a_file_that_is_both_events_and_a_catalogue_is_undone_as_one_of_them(command, graph, tmp_path, options, left):
+    (tmp_path / "f").write_text("user,item,ts,title\na,b,1,Mug\n")
+    command("f")
+    with pytest.raises(NotFoundError, match="as a catalogue"):
+        command("f", "--items", "--undo")
+    command("f", "--items")
+    command("f", "--undo", *options)
+    assert (graph().size, len(graph().catalogue.metadata)) == left

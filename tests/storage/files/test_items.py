@@ -11,7 +11,7 @@ from nextedge.storage.files.sources import Source
 
 
 def items_of(*arguments, **options):
-    return [msgspec.structs.asdict(item) for item in read_items(*arguments, **options)]
+    return [{name: getattr(item, name) for name in ITEM} for item in read_items(*arguments, **options)]
 
 
 CASES = Path(__file__).with_name("cases")
@@ -44,7 +44,7 @@ def test_items_shaped_like_the_api_read_back_the_same(tmp_path, writer):
         ("genres", ["Action Comedy", "Action", "Comedy"], ["Action", "Comedy"]),
         ("class:token_seq", ["Action Comedy"], ["Action", "Comedy"]),
         ("categories", ["Home Office", "Home", "Garden"], ["Home Office"]),
-        ("tags", ["red, big"], ["red", "big"]),
+        ("genres", ["red, big"], ["red", "big"]),
         ("category", ["Nuts, bolts"], ["Nuts, bolts"]),
     ],
 )
@@ -94,8 +94,6 @@ def test_a_bad_row_is_named_by_line_and_field_or_skipped(file_of, row, message):
 @pytest.mark.parametrize(
     ("case", "field", "expected"),
     [
-        ("shopify-products.csv", "available", [True, False]),
-        ("gorse-items.jsonl", "available", [True, False]),
         ("merchant-preorder.tsv", "available", [True] * 3),
         ("merchant-feed.tsv", "price", [9.5, 15]),
         ("thousands-comma.csv", "price", [1299.5, 35.25, 18.75, 12.1, 44.95]),
@@ -152,7 +150,7 @@ def test_what_is_too_long_is_cut_and_counted(file_of):
     names = [f"n{n}" for n in range(200)]
     row = {"item": "a", "title": "t" * 2_000, "tags": names, "list": names} | dict.fromkeys(names, 1)
     [item] = file = read_items(file_of(msgspec.json.encode(row)))
-    assert list(map(len, (item.title, item.categories, item.attributes, item.attributes["list"]))) == [
+    assert list(map(len, (item.title, item.tags, item.attributes, item.attributes["list"]))) == [
         1_024,
         32,
         64,
@@ -198,6 +196,40 @@ def test_day_numbers_are_dates_only_in_a_column_named_for_dates(file_of):
 
 def test_a_status_hides_an_item_only_where_its_words_say_so(file_of):
     [film] = read_items(file_of("item,status,published\na,Released,1995\n"))
-    assert (film.available, film.attributes) == (None, {"status": "Released", "published": 1995})
+    assert (film.hidden, film.attributes) == (None, {"status": "Released", "published": 1995})
     stock = read_items(file_of("item,in_stock,is_deleted\na,12,no\nb,0,no\nc,Out of stock,\nd,1,yes\n"))
-    assert [item.available for item in stock] == [True, False, False, False]
+    assert [item.shown for item in stock] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("case", ["shopify-products.csv", "gorse-items.jsonl"])
+def test_real_exports_hide_their_drafts(case):
+    assert [item.hidden for item in read_items(CASES / case)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("column", "shown", "hidden"),
+    [
+        ("Visibility in catalog", ["visible", "catalog", "search"], "hidden"),
+        ("visibility", ["Catalog, Search"], "Not Visible Individually"),
+        ("product_online", ["1"], "2"),
+        ("deleted_at", ["", "NULL", "0000-00-00 00:00:00"], "2024-01-01"),
+    ],
+)
+def test_shops_hide_items_in_their_own_words(file_of, column, shown, hidden):
+    rows = "".join(f'i{n},"{cell}"\n' for n, cell in enumerate([*shown, hidden]))
+    assert [item.shown for item in read_items(file_of(f"sku,{column}\n{rows}"))] == [True] * len(shown) + [False]
+
+
+def test_an_item_is_in_stock_if_any_variant_is_but_in_a_history_the_latest_row_counts(file_of, any_size):
+    variants = read_items(file_of("item,in_stock\na,no\nb,yes\nc,no\na,yes\nb,no\nc,no\n"))
+    assert [item.available for item in variants] == [True, True, False]
+    [item] = read_items(file_of("timestamp,item,property,value\n1,a,available,1\n2,a,available,0\n"))
+    assert item.available is False
+
+
+def test_between_semicolons_a_point_may_group_thousands(file_of):
+    text = "item;price\na;1.299\nb;999\n"
+    with pytest.raises(InputError, match=r"line 2: .* decimals or thousands"):
+        read_items(file_of(text))
+    for settled in text + "c;4.5\n", text.replace(";", "\t"):
+        assert items_of(file_of(settled))[0]["attributes"] == {"price": 1.299}
