@@ -10,18 +10,20 @@ import msgspec
 import polars as pl
 
 from ...storage.catalogue import PLACEHOLDERS
-from ...storage.feedback import NEVER, Meanings, threshold
-from ...storage.files.events import EventFile
+from ...storage.feedback import NEGATIVE, NEVER, Meanings, threshold
+from ...storage.files.events import EventFile, with_all_columns
 from ..jobs.importing import EventImport, ItemImport
 from .columns import mapping_line
 
-_TYPES = 20  # that are named
+_NAMED = 20  # types or columns on a line
 _MOST_MATCH = 0.9  # of the items; below it, another column may do better
 
 
 def describe_events(job: EventImport, meanings: Meanings, retention_days: float | None) -> Iterator[str]:
     file, summary = job.file, job.file.summary
     yield mapping_line(file.mapping)
+    if file.unused:
+        yield f"Unused columns: {_listed([repr(name[:40]) for name in file.unused], len(file.unused))}"
     yield "First rows:"
     for event in summary.first:
         yield _row(event | {"timestamp": _date(event["timestamp"])})
@@ -29,13 +31,10 @@ def describe_events(job: EventImport, meanings: Meanings, retention_days: float 
     yield f"Users: {summary.users}. Items: {summary.items}."
     types = [
         f"{repr(name) if name else 'none'} {count:,} ({meanings.of(name).role})"
-        for name, count in summary.types.most_common(_TYPES)
+        for name, count in summary.types.most_common(_NAMED)
     ]
-    yield (
-        "Types: "
-        + ", ".join(types)
-        + (f" and {len(summary.types) - _TYPES:,} more" if len(summary.types) > _TYPES else "")
-    )
+    yield f"Types: {_listed(types, len(summary.types))}"
+    yield f"Negative events: {_negative(file, meanings):,} of {len(file):,}"
     yield from rating_rules(file, meanings)
     yield from _against_catalogue(job)
     if job.links:
@@ -49,6 +48,21 @@ def describe_events(job: EventImport, meanings: Meanings, retention_days: float 
         yield f"Events of erased users left out: {job.erased:,}"
     if retention_days and (expired := job.older_than(time.time() - retention_days * 86_400)):
         yield f"Warning: retention keeps {retention_days:g} days, and will remove {expired:,} of these events."
+
+
+def _listed(names: list[str], count: int) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {count - _NAMED:,} more" if count > _NAMED else "")
+
+
+def _negative(file: EventFile, meanings: Meanings) -> int:
+    """How many events are negative, by their type or their value."""
+    shown, count = meanings.updated(imported_below=file.ratings.negative_below), 0
+    for block in file.blocks:
+        for (name,), events in with_all_columns(block)["type", "value"].group_by("type"):
+            meaning = shown.of(str(name or ""))
+            low = events["value"] < meaning.negative_below
+            count += len(events) if meaning.code() == NEGATIVE else int(low.sum())
+    return count
 
 
 def rating_rules(file: EventFile, meanings: Meanings) -> Iterator[str]:

@@ -128,7 +128,7 @@ class Holdings:
 
     def _hashes(self, events: pl.DataFrame) -> pl.Series:
         kind = pl.col("type").fill_null("").replace(RATING, "") if self._typed else pl.lit("")
-        value = pl.col("value") if self._typed else pl.lit(0)
+        value = pl.col("value").replace(0, None) if self._typed else pl.lit(0)  # 0 may be read as unrated
         moment = (pl.col("timestamp") * 1e6).round()
         return events.select(pl.struct("user", "item", time=moment, type=kind, value=value).hash()).to_series()
 

@@ -6,7 +6,7 @@ from itertools import chain
 import polars as pl
 
 from .. import limits
-from .columns import JODIE_FEATURES
+from .columns import JODIE_FEATURES, usual_columns
 from .layout import Layout, single_separated
 from .quotes import Quoting
 from .table import FAULT, LINE, Report, check_width
@@ -14,6 +14,7 @@ from .table import FAULT, LINE, Report, check_width
 _SURPLUS = "surplus"
 _CELLS = 4_000_000  # in a block
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?( général)?|sum|summe|gesamt|合计|合計)( \(.*\))?:?\s*$"
+_GRAND_TOTAL = r"(?i)^(grand total|total général)"
 _FOOTER = r"^(```|\(\d+ rows?( affected)?\))$"
 
 
@@ -100,6 +101,8 @@ def _only_data(cells: pl.DataFrame, header: list[str], report: Report) -> pl.Dat
     total = (label.str.contains(_TOTAL) & (words == 1) & ~event) | (
         first.str.contains(_FOOTER) & pl.all_horizontal(True, *(cell.is_null() for cell in others))
     )
+    if not usual_columns(header[:1], "title"):  # these words are no ID, so the other cells may hold anything
+        total |= first.str.contains(_TOTAL) & first.str.contains(_GRAND_TOTAL)
     for kind, where in ("Repeated headers", repeated), ("Totals and footers", total):
         if len(lines := suspects.filter(where)[LINE]):
             report.count(f"{kind} left out", len(lines), f"line {lines[0]}")

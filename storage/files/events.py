@@ -54,6 +54,7 @@ class EventFile:
     name: str
     digest: str  # of the file's bytes, in hex
     mapping: dict[str, str]  # field to column, for showing
+    unused: list[str]  # the other columns
     blocks: Spool  # in the file's order, and each sorted by time
     exports: int  # at most
     feature_length: int
@@ -123,6 +124,13 @@ def read_events(
         blocks.add(_by_time(events))
     table.check(blocks.rows, skip_bad, "; --skip-bad leaves bad rows out")
     _check_types(table, mapping, summary, chosen=columns.type is not None)
+    # Types with a column of values, as in a store's own export, mean what they say.
+    if "rating" in mapping and ratings.find_unrated(table.report, chosen=bool(columns.rating)):
+        as_written, blocks = blocks, Spool()
+        for events in as_written:
+            blocks.add(ratings.amended(events))
+        summary.amend(ratings.amended, blocks)
+    used = {*mapping.values(), *feature_columns}
     table.report.notes += people.notes(blocks.rows, len(summary.users))
     if length:
         mapping["features"] = ", ".join(feature_columns)
@@ -131,6 +139,7 @@ def read_events(
         table.name,
         table.digest,
         mapping,
+        [name for name in table.columns if name not in used],
         blocks,
         len(table.files),
         length,

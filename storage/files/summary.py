@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,6 +51,16 @@ class Summary:
         self.since, self.until = min(self.since, float(times.min())), max(self.until, float(times.max()))
         self.users.add(events["user"])
         self.items.add(events["item"])
+        self._count_types(events)
+
+    def amend(self, change: Callable[[pl.DataFrame], pl.DataFrame], changed: Iterable[pl.DataFrame]) -> None:
+        """After a `change` to the types and values of all events, which has given the blocks `changed`."""
+        self.first = change(pl.DataFrame(self.first, schema_overrides={"type": pl.String})).to_dicts()
+        self.types.clear()
+        for events in changed:
+            self._count_types(events)
+
+    def _count_types(self, events: pl.DataFrame) -> None:
         if "type" not in events.columns:
             self.types[""] += len(events)
         elif len(self.types) < MOST_TYPES:

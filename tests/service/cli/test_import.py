@@ -360,3 +360,11 @@ def test_a_file_that_is_both_events_and_a_catalogue_is_undone_as_one_of_them(com
     command("f", "--items")
     command("f", "--undo", *options)
     assert (graph().size, len(graph().catalogue.metadata)) == left
+
+
+def test_the_preview_names_unused_columns_and_counts_negative_events(command, tmp_path):
+    rows = "a,b,1,,4,x\na,b,2,,10,x\na,b,3,refund,,x\na,b,4,view,1,x\n"
+    (tmp_path / "f").write_text("user,item,ts,type,rating,Score\n" + rows)
+    shown = command("f", "--dry-run")
+    assert "Unused columns: 'Score'\n" in shown and "Negative events: 2 of 4\n" in shown
+    assert "Negative events: 0 of 3\n" in command(CASES / "float-ids.csv", "--dry-run")

@@ -284,3 +284,41 @@ def test_very_many_users_are_counted_in_bounded_memory(file_of, monkeypatch):
     monkeypatch.setattr(summary, "_EXACT", 1_000)
     users = read_events(file_of(HEADER + "".join(f"u{n},a,1\n" for n in range(50_000)))).summary.users
     assert (len(users.hashes), len(users)) == (1_000, pytest.approx(50_000, rel=0.15))
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "kind"),
+    [(60, Columns(), None), (5, Columns(), "rating"), (60, Columns(rating="stars"), "rating")],
+)
+def test_many_equal_ratings_are_plain_events(file_of, any_size, rows, columns, kind):
+    file = read_events(file_of("user,item,ts,stars\n" + "".join(f"u,i{n},5,1\n" for n in range(rows))), columns)
+    assert (field(file, "type"), file.summary.first[0]["type"]) == ([kind] * rows, kind)
+    assert file.summary.types == {kind or "": rows}
+    assert ("read as plain events" in str(file.report.lines())) == (kind is None)
+
+
+@pytest.mark.parametrize(
+    ("ratings", "first", "below"),
+    [
+        ([0, 0, 5, 4, 2], (None, None), {}),
+        ([0, 4.5, 2], ("rating", 0), {"rating": 2}),
+        ([0, 9, 2], ("rating", 0), {"rating": 4}),
+    ],
+)
+def test_a_zero_among_whole_stars_is_unrated(file_of, ratings, first, below):
+    file = read_events(file_of("user,item,ts,rating\n" + "".join(f"u,i,5,{each}\n" for each in ratings)))
+    assert (file.frame["type", "value"].row(0), file.ratings.negative_below) == (first, below)
+    assert file.frame["type", "value"].row(-1) == ("rating", 2)
+    assert ("read as unrated: 2" in str(file.report.lines())) == (not below)
+
+
+def test_negative_units_are_a_return_and_a_grand_total_is_no_event(file_of):
+    rows = "c,a,2,2024-03-01\nc,a,-2,2024-03-02\nGrand Total,2 products,0,2024-03-02\n"
+    file = read_events(file_of("customer_id,sku,Units,date\n" + rows))
+    assert file.frame["user", "type"].rows() == [("c", None), ("c", "return")]
+
+
+@pytest.mark.parametrize("values", [[1] * 60, [0, 5]])
+def test_ratings_in_a_stores_own_export_stay_as_they_are(file_of, values):
+    file = read_events(file_of("user,item,timestamp,type,value\n" + "".join(f"u,i,5,rating,{n}\n" for n in values)))
+    assert file.frame["type", "value"].rows() == [("rating", value) for value in values]
