@@ -195,7 +195,7 @@ class Activate(Rebuild, frozen=True):
 
 
 class ClockWentBack(Rebuild, frozen=True):
-    """A server has found that earlier events are dated in the future."""
+    """A server's time when it found events dated in the future, or found that those dates have come."""
 
     at: float
 
