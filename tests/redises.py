@@ -53,7 +53,7 @@ class RedisServer:
 
     def has_replica(self, other):
         info = self.client.info("replication")
-        replicas = [info[f"slave{number}"] for number in range(info["connected_slaves"])]
+        replicas = [line for name, line in info.items() if name.startswith("slave") and isinstance(line, dict)]
         online = any(each["port"] == other.port and each["state"] == "online" for each in replicas)
         return online and other.client.info("replication").get("master_link_status") == "up"
 

@@ -1,5 +1,6 @@
 """Finding the one Redis node that holds a store's keys, and whether it can be trusted with them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -54,7 +55,8 @@ class Topology:
             raise InputError(f"store: {self._address} is version {info['redis_version']}; 7.0 or later is needed")
         if info["role"] != "master":
             raise RedisError("it is a replica, not the primary")
-        replicas = [info[f"slave{number}"] for number in range(info["connected_slaves"])]
+        # `connected_slaves` also counts those that are connecting or leaving, which have no line.
+        replicas = [line for name, line in info.items() if re.fullmatch(r"slave\d+", name)]
         online = [Host(replica["ip"], replica["port"]) for replica in replicas if replica["state"] == "online"]
         checked = self._address.options.durability == "checked"
         # WAITAOF never counts a replica that has no append-only file, which is usual on hosted services.

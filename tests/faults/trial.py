@@ -24,7 +24,7 @@ def trial(kind, faults, folder, backup, seed, outage_seconds=30):
                 yield name, len(writers.acknowledged)
             _compare_with_replay(deployment.servers[0], writers)
             for process in deployment.trainer, *deployment.servers:
-                assert "Traceback" not in process.log
+                assert not (failures := [line for line in process.log.splitlines() if "Traceback" in line]), failures
         except BaseException as error:
             for process in deployment.trainer, *deployment.servers:
                 error.add_note(f"The end of a log:\n{process.log[-3_000:]}")

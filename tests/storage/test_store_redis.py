@@ -7,6 +7,7 @@ import threading
 from contextlib import ExitStack, closing
 
 import pytest
+import redis
 from harness import eventually, free_port, program, run
 from redis.crc import key_slot
 from redises import LossyProxy, RedisServer, Sentinel
@@ -329,3 +330,9 @@ def test_a_cluster_is_followed_when_the_slot_moves_and_when_a_replica_takes_over
     cluster(first, "FAILOVER", "TAKEOVER")
     eventually(lambda: b"state:ok" in cluster(first, "INFO"))
     assert payloads(store) == [b"a", b"b", b"c"]
+
+
+def test_a_replica_that_is_counted_but_not_yet_listed_is_passed_over(start, connect, monkeypatch):
+    info, server = redis.Redis.info, start()
+    monkeypatch.setattr(redis.Redis, "info", lambda *asked: info(*asked) | {"connected_slaves": 1})
+    assert connect(server.url).append(b"x").position.offset == 1
