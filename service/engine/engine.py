@@ -220,7 +220,7 @@ class Engine:
         await self._outdated.wait()
         if self.ready and not has_room_for_two_states():
             await self._make_room()
-        if not self.ready:
+        if not self.ready and (self.offset or self.fault):
             gc.collect()  # the exception that ended a state holds it in a cycle
             return_freed_memory()
         try:
