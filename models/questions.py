@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..storage.arrays import Ints, Longs
+from ..storage.arrays import Indexes, Ints, Longs
 from ..storage.feedback import TARGET
 from ..storage.graph import Graph
 from .ranking.ranker import Query
@@ -19,8 +19,16 @@ class Question(NamedTuple):
 
 
 def targets_in(graph: Graph, start: int, stop: int, most: int, seed: int = 0) -> Ints:
-    """The edges of a target type in this range, or a random `most` of them, in order."""
-    edges = start + np.flatnonzero(graph.type_roles[graph.edges.type[start:stop]] == TARGET)
+    """The edges of a target type in this range, low ratings among them, or a random `most` of them, in order."""
+    return _some(start + np.flatnonzero(graph.type_roles[graph.edges.type[start:stop]] == TARGET), most, seed)
+
+
+def likes_in(graph: Graph, start: int, stop: int, most: int, seed: int = 0) -> Ints:
+    """The same without low ratings. These are what a ranker is trained and judged on."""
+    return _some(start + np.flatnonzero(graph.edges.role[start:stop] == TARGET), most, seed)
+
+
+def _some(edges: Indexes, most: int, seed: int) -> Ints:
     if len(edges) > most:
         edges = np.sort(np.random.default_rng(seed).choice(edges, most, replace=False))
     return edges.astype(np.int32)

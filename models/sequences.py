@@ -10,7 +10,6 @@ from ..storage.feedback import TARGET
 from .graphnets.history.reading import recent_rows
 from .ranking.desk import CANDIDATES
 from .ranking.ranker import NO_ITEMS, Query, Ranker, Ranking, joined
-from .signals.pairs import LAST_BIT
 from .state import State
 
 Method = Literal["ranker", "ggsnn"]
@@ -28,7 +27,7 @@ def predict_sequence(ranker: Ranker, query: Query, n: int, method: Method, disti
     The GGS-NN emits only items that it was trained with. If those run out, the ranker goes on.
     """
     future = _Future(ranker.state, query)
-    distinct = distinct or bool(query.seen_types >> min(future.type, LAST_BIT) & 1)  # it would then be seen
+    distinct = distinct or query.exclude_seen or future.type in query.seen_types  # it would then be seen
     sequence = _emit(ranker, query, n, distinct) if method == "ggsnn" else _NOTHING
     while len(sequence.items) < n:
         step = ranker.rank(future.after(sequence.items, distinct), 1)

@@ -18,7 +18,8 @@ _WORTH_A_THREAD = 800  # edges
 class State:
     """Signals and dynamics cover a prefix of the graph's edges, which `advance` extends. Queries see no further.
 
-    States under different versions may share a ledger and signals, if they advance together.
+    States under different versions may share a ledger and signals, if they advance together. The signals then count
+    the context types of the state that advances first.
     """
 
     ledger: Ledger = field(default_factory=Ledger)
@@ -55,15 +56,13 @@ class State:
         graph = self.graph
         stop = graph.size if stop is None else stop
         self.signals.reserve(graph)
+        self.dynamics.reserve(graph, self.version)
+        slots = self.dynamics.vectors.type_slots
         if stop - self.signals.applied < _WORTH_A_THREAD:
-            self.signals.advance(graph, stop)
-            self._advance_dynamics(stop)
+            self.signals.advance(graph, slots, stop)
+            self.dynamics.advance(graph.edges, self.version.jodie, stop)
         else:
             with ThreadPoolExecutor(1) as pool:
-                counting = pool.submit(self.signals.advance, graph, stop)
-                self._advance_dynamics(stop)
+                counting = pool.submit(self.signals.advance, graph, slots, stop)
+                self.dynamics.advance(graph.edges, self.version.jodie, stop)
                 counting.result()
-
-    def _advance_dynamics(self, stop: int) -> None:
-        self.dynamics.reserve(self.graph, self.version)
-        self.dynamics.advance(self.graph.edges, self.version.jodie, stop)

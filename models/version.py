@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..storage.arrays import aligned
+from ..storage.arrays import Bytes, aligned
 from ..storage.registry import Tensors
 from .graphnets.history.loading import Networks, load_networks
 from .jodie.cells import Weights, initial_weights
@@ -39,8 +39,8 @@ class Version:
         """The torch models among the extras. If there is one, the first use takes seconds."""
         return load_networks(self.extras)
 
-    def type_slots(self, names: Sequence[str]) -> list[int]:
-        return [self.types.index(name) + 1 if name in self.types else 0 for name in names]
+    def type_slots(self, names: Sequence[str]) -> Bytes:
+        return np.array([self.types.index(name) + 1 if name in self.types else 0 for name in names], np.uint8)
 
     def tensors(self) -> Tensors:
         groups = {part: getattr(self, part)._asdict() for part in _PARTS} | self.extras

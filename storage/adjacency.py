@@ -54,14 +54,16 @@ class Adjacency:
             _sort_in(self.spans, self.arena, nodes, times, start + np.lexsort((times[start:stop], nodes[start:stop])))
 
     def merge(self, source: int, target: int, times: Doubles) -> None:
-        edges = np.concatenate([self.of(source), self.of(target)])
-        start, _, capacity = self.spans[target].item()
-        if len(edges) > capacity:
-            start, capacity = self.used, 2 * len(edges)
+        """The shorter list joins the longer one in its block, so that a chain of merges copies no long list."""
+        shorter, longer = sorted((source, target), key=lambda node: self.spans[node]["length"])
+        moved, (start, length, capacity) = self.of(shorter).astype(np.int64), self.spans[longer].item()
+        if length + len(moved) > capacity:
+            start, capacity = self.used, 2 * (length + len(moved))
             self.used += capacity
             self.arena = grown(self.arena, self.used)
-        self.spans[target] = start, len(edges), capacity
-        self.of(target)[:] = edges[np.lexsort((edges, times[edges]))]
+            self.arena[start : start + length] = self.of(longer)
+        self.spans[target] = start, length + len(moved), capacity
+        _insert(self.of(target), times, moved)
         self.clear(source)
 
     def clear(self, node: int) -> None:
@@ -104,16 +106,22 @@ def _sort_in(spans: Rows, arena: Ints, nodes: Ints, times: Doubles, new: Longs) 
         node, start = nodes[new[stop - 1]], stop - 1
         while start and nodes[new[start - 1]] == node:
             start -= 1
-        block = arena[spans[node]["start"] :]
-        unmoved = spans[node]["length"] - (stop - start)
-        for before in range(stop - start - 1, -1, -1):
-            edge = new[start + before]
-            place = count_up_to(block[:unmoved], times, times[edge], edge)
-            moving, moved = block[place:unmoved], block[place + before + 1 :]
-            for index in range(len(moving) - 1, -1, -1):
-                moved[np.uint64(index)] = moving[np.uint64(index)]
-            block[place + before], unmoved = edge, place
+        first = spans[node]["start"]
+        _insert(arena[first : first + spans[node]["length"]], times, new[start:stop])
         stop = start
+
+
+@kernel
+def _insert(block: Ints, times: Doubles, new: Longs) -> None:
+    """Merge `new` edges, which are in order, into a block that has room for them at its end."""
+    unmoved = len(block) - len(new)
+    for before in range(len(new) - 1, -1, -1):
+        edge = new[before]
+        place = count_up_to(block[:unmoved], times, times[edge], edge)
+        moving, moved = block[place:unmoved], block[place + before + 1 :]
+        for index in range(len(moving) - 1, -1, -1):
+            moved[np.uint64(index)] = moving[np.uint64(index)]
+        block[place + before], unmoved = edge, place
 
 
 @shared

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Bytes, Doubles, Floats, Ints, Mask, grown
 from .catalogue import SHOWN, Catalogue
-from .feedback import NEGATIVE, Meanings
+from .feedback import NEGATIVE, Meanings, canonical
 from .ids import Ids, digests
+from .merges import Merges
 from .records import Events
 
 
@@ -73,7 +74,7 @@ class Graph:
     left_out: int = 0  # older events, which are in the log but past the cap on edges
     catalogue: Catalogue = field(default_factory=Catalogue)
     labels: list[Label] = field(default_factory=list)
-    merged_into: dict[int, int] = field(default_factory=dict)
+    merged_into: Merges = field(default_factory=Merges)
     visitors: dict[int, list[int]] = field(default_factory=dict)
     gone: set[int] = field(default_factory=set)  # the rows of erased users
     tombstones: dict[int, float] = field(default_factory=dict)  # an erased ID's digest, and when it was erased
@@ -81,7 +82,9 @@ class Graph:
     def __post_init__(self) -> None:
         self.type_roles: Bytes = np.zeros(0, np.uint8)  # by row of `types`, and possibly longer
         self._negative_below: Floats = np.zeros(0, np.float32)
+        self._spellings: dict[str, list[int]] = {}  # the rows of `types`, by canonical name
         self._look_up_types(0)
+        self._index_types(0)
 
     @property
     def feature_length(self) -> int:
@@ -108,6 +111,14 @@ class Graph:
         self.type_roles[new] = [meaning.code() for meaning in meanings]
         self._negative_below[new] = [meaning.negative_below for meaning in meanings]
 
+    def _index_types(self, first: int) -> None:
+        for row, name in enumerate(self.types.names[first:], first):
+            self._spellings.setdefault(canonical(name), []).append(row)
+
+    def find_types(self, name: str) -> list[int]:
+        """The rows of a type, in all the ways that it has been written."""
+        return self._spellings.get(canonical(name), [])
+
     def _assign_roles(self, rows: slice) -> None:
         types, roles = self.edges.type[rows], self.edges.role[rows]
         self.type_roles.take(types, out=roles)
@@ -120,8 +131,7 @@ class Graph:
 
     def find_user(self, name: str) -> int:
         """The row that holds this user's or merged visitor's history, or -1."""
-        row = self.users.find(name)
-        return self.merged_into.get(row, row)
+        return self.merged_into.owner(self.users.find(name))
 
     def owners(self) -> Ints:
         """For each user row, the row that now owns its edges, or -1 if it was erased."""
@@ -145,7 +155,7 @@ class Graph:
             )
         edges, users = self.edges, self.users.intern(events.users)
         if self.merged_into:
-            users = np.array([self.merged_into.get(user, user) for user in users.tolist()], np.int32)
+            users = np.array(list(map(self.merged_into.owner, users.tolist())), np.int32)
         edges.user[rows] = users
         edges.item[rows] = self.intern_items(events.items)
         edges.time[rows] = events.times
@@ -171,6 +181,7 @@ class Graph:
         known, rows = len(self.types), self.types.intern(names)
         if len(self.types) > known:
             self._look_up_types(known)
+            self._index_types(known)
         return rows
 
     def merge(self, visitor: str, user: str) -> tuple[int, int] | None:
@@ -179,10 +190,10 @@ class Graph:
         if visitor == user or source in self.merged_into or source == self.find_user(user) >= 0:
             return None
         source, target = self.users.intern([visitor, user]).tolist()
-        target = self.merged_into.get(target, target)
-        moved = [source, *self.visitors.pop(source, [])]
-        self.visitors.setdefault(target, []).extend(moved)
-        self.merged_into.update(dict.fromkeys(moved, target))
+        self.merged_into.parents[source] = target = self.merged_into.owner(target)
+        shorter, longer = sorted((self.visitors.pop(source, []), self.visitors.get(target, [])), key=len)
+        longer += [source, *shorter]
+        self.visitors[target] = longer
         return source, target
 
     def names_of(self, user: str) -> list[str]:
@@ -195,7 +206,7 @@ class Graph:
         row = self.find_user(user)
         for each in (row, *self.visitors.pop(row, [])) if row >= 0 else ():
             self.users.forget(each)
-            self.merged_into.pop(each, None)
+            self.merged_into.parents.pop(each, None)
             self.gone.add(each)
         return row
 
@@ -242,7 +253,7 @@ class Graph:
             left_out=self.left_out + surplus,
             catalogue=self.catalogue.renumbered(items, item_numbers),
             labels=[label for label in labels if label.user >= 0],
-            merged_into={int(user_numbers[a]): int(user_numbers[b]) for a, b in self.merged_into.items()},
+            merged_into=Merges({int(user_numbers[a]): int(user_numbers[b]) for a, b in self.merged_into.items()}),
             visitors={int(user_numbers[user]): user_numbers[rows].tolist() for user, rows in self.visitors.items()},
             gone=set(),
         )

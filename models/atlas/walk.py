@@ -32,7 +32,7 @@ def _walk(state: State, node: int, is_user: bool, length: int, random: Random) -
             break
         walk.append(edge)
         user = int(graph.edges.user[edge])
-        node, is_user = int(graph.edges.item[edge]) if is_user else graph.merged_into.get(user, user), not is_user
+        node, is_user = int(graph.edges.item[edge]) if is_user else graph.merged_into.owner(user), not is_user
     return walk
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...storage.arrays import Ints, Mask
 from ...storage.errors import InputError
+from ...storage.feedback import TARGET
 from ...storage.graph import Graph
 from ...storage.ledger import Ledger
 from ..progress import Progress, silent
@@ -98,6 +99,7 @@ def _splits(graph: Graph, edges: Ints) -> dict[str, Mask]:
     repeat = previous_edges(users.astype(np.int64) << 32 | items)[edges] >= 0
     return {
         "all": np.ones(len(edges), np.bool_),
+        "liked": graph.edges.role[edges] == TARGET,
         "repeat": repeat,
         "first_time": ~repeat,
         "new_user": previous < 0,

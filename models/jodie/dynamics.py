@@ -1,4 +1,4 @@
-"""JODIE's live state: a dynamic vector for each user and item, moved by every event in order."""
+"""JODIE's live state: a dynamic vector for each user and item, moved by every positive event in order."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from ...storage.graph import Edges, Graph
 from ...storage.ids import digests
 from ...storage.kernels import inlined, kernel
 from ..dense import pick, store_four
+from ..history import is_positive, positives
 from ..simd import WIDTH, Lanes, load, store
 from ..statics import rows_of, stand_ins
 from ..version import Version
@@ -83,9 +84,10 @@ class Dynamics:
     def advance(self, edges: Edges, weights: Weights, stop: int) -> None:
         while (start := self.applied) < stop:
             end, contexts = min(stop, start + _SLICE), np.zeros((4, weights.scaling.shape[1]), np.float32)
-            _advance(
-                weights, self.vectors, edges, start, in_fours(edges.user[start:end], edges.item[start:end]), contexts
-            )
+            numbers = np.arange(start, end, dtype=np.int32)
+            moving = numbers[positives(edges, self.vectors.type_slots, numbers)]
+            groups = in_fours(edges.user.take(moving), edges.item.take(moving))
+            _advance(weights, self.vectors, edges, moving.take(groups), contexts)
             self.applied = end
 
     def merge(self, visitor: int, user: int) -> None:
@@ -115,24 +117,23 @@ class Dynamics:
 
 
 @kernel
-def _advance(weights: Weights, vectors: Vectors, edges: Edges, start: int, groups: Ints, contexts: Floats) -> None:
+def _advance(weights: Weights, vectors: Vectors, edges: Edges, groups: Ints, contexts: Floats) -> None:
     inputs = Inputs(vectors.users, vectors.items, vectors.statics, contexts)
-    all_users, all_items = edges.user[start:], edges.item[start:]
     for group in range(len(groups)):
         four, coming = members(groups, group), members(groups, group + 1)
-        users, items = pick(all_users, four), pick(all_items, four)
+        users, items = pick(edges.user, four), pick(edges.item, four)
         for place in range(4):
             before = vectors.user_times[users[place]], vectors.item_times[items[place]]
-            describe(weights.scaling, vectors.type_slots, edges, start + four[place], before, contexts, place)
-        prefetch_rows(vectors.users, pick(all_users, coming))
+            describe(weights.scaling, vectors.type_slots, edges, four[place], before, contexts, place)
+        prefetch_rows(vectors.users, pick(edges.user, coming))
         new_users = normalised(step(weights.cells, inputs, (users, items, items, (0, 1, 2, 3)), 0))
-        prefetch_rows(vectors.items, pick(all_items, coming))
-        prefetch_rows(vectors.statics, pick(all_items, coming))
+        prefetch_rows(vectors.items, pick(edges.item, coming))
+        prefetch_rows(vectors.statics, pick(edges.item, coming))
         new_items = normalised(step(weights.cells, inputs, (users, items, items, (0, 1, 2, 3)), WIDTH))
         store_four(vectors.users, users, 0, new_users)
         store_four(vectors.items, items, 0, new_items)
         for place in range(4):
-            user, item, time = users[place], items[place], edges.time[start + four[place]]
+            user, item, time = users[place], items[place], edges.time[four[place]]
             vectors.user_times[user] = max(time, vectors.user_times[user])
             vectors.item_times[item] = max(time, vectors.item_times[item])
 
@@ -141,6 +142,8 @@ def _advance(weights: Weights, vectors: Vectors, edges: Edges, start: int, group
 def _imagine(weights: Weights, vectors: Vectors, edges: Edges, context: Floats, state: Floats, time: float) -> None:
     inputs = Inputs(state, vectors.items, vectors.statics, context)
     for edge in range(len(edges.item)):
+        if not is_positive(edges, vectors.type_slots, edge):
+            continue
         item = edges.item[edge]
         describe(weights.scaling, vectors.type_slots, edges, edge, (time, vectors.item_times[item]), context, 0)
         first, items = (0, 0, 0, 0), (item, item, item, item)

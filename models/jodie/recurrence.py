@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from ...storage.arrays import Bytes, Floats, Ints, aligned, zeros
-from ...storage.feedback import NEGATIVE
 from ...storage.graph import Edges
 from ...storage.kernels import inlined, kernel
 from ..dense import add_outer, multiply
@@ -20,7 +19,7 @@ UNROLLED = 6  # of a user's events before each one that is predicted, at most
 
 
 class Stream:
-    """A window of edges, with the state of both nodes after each: row e + 1 for edge e, and zeros in row 0.
+    """A window of positive edges, with the state of both nodes after each: row e + 1 for edge e, and zeros in row 0.
 
     A batch unrolls any subset of the edges. A step whose predecessor is not in the subset starts from the state
     that was last stored for it, which is how the gradient is truncated.
@@ -108,8 +107,7 @@ def _connect(edges: Edges, users: Ints, items: Ints, out: tuple[Ints, Ints, Ints
         user_rows[edge], item_rows[edge], last_items[edge] = users[0, user], items[item], users[1, user] - 1
         last_rows[edge] = items[last_items[edge]] if last_items[edge] >= 0 else 0
         users[0, user] = items[item] = edge + 1
-        if edges.role[edge] != NEGATIVE:
-            users[1, user] = item + 1
+        users[1, user] = item + 1
 
 
 @kernel

@@ -22,6 +22,7 @@ _PER_NAT = np.float32(32)  # steps of merit
 _AHEAD = 6  # items
 _FEWEST = 128
 _RESERVE = 4_096
+_ALONE = 8.0  # what an item that at most one person likes loses from its trend, which is more than any can fade
 
 
 class Rules(NamedTuple):
@@ -34,7 +35,8 @@ class Rules(NamedTuple):
     filtered: bool
     passing: Mask  # if filtered, only these
     passers: Ints
-    types: int  # none that the user has met through the event types with these bits
+    flags: int  # none whose pair with the user has any of these
+    seen: Ints  # nor any of these, which are sorted
     excluded: Ints
     restricted: bool
     given: Ints  # if restricted, these and no others
@@ -57,8 +59,16 @@ def _open(desk: Desk, rules: Rules, item: int) -> bool:
 
 @inlined
 def _met(desk: Desk, rules: Rules, table: Longs, item: int) -> bool:
-    user = desk.summary[0]["user"]
-    return rules.types != 0 and user >= 0 and pairs.has_type(table, user, item, rules.types)
+    """Whether the user's own events rule the item out. A like in a history that is not stored lifts a dislike."""
+    summary = desk.summary[0]
+    flags = rules.flags & ~(pairs.DISLIKED * (desk.evidence[place_of(desk, item)]["verdict"] > 0))
+    if flags != 0 and summary["user"] >= 0 and pairs.facts_of(table, summary["holder"], item) & flags:
+        return True
+    low, high = 0, len(rules.seen)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if rules.seen[middle] < item else (low, middle)
+    return low < len(rules.seen) and rules.seen[low] == item
 
 
 @inlined
@@ -169,6 +179,7 @@ def _trend(desk: Desk, counts: Counts, item: int) -> float:
     node, ticks = counts.items[item], counts.totals[0]["ticks"]
     level = max(log_count(node["medium"], ticks, MEDIUM), log_count(node["fast"], ticks, FAST) + 2.0)
     level = max(level, log_count(node["slow"], ticks, SLOW) - 2.5)
+    level -= _ALONE * (node["people"] <= 1)
     return level - 6.0 * (1 - desk.summary[0]["seen_odds"]) * (desk.evidence[place_of(desk, item)]["past"] > 0)
 
 
@@ -177,7 +188,7 @@ def from_trends(desk: Desk, rules: Rules, counts: Counts) -> None:
     """New items with no events, by category; then trending ones; and if those are too few, any that may be shown."""
     summary, offered = desk.summary[0], 0
     for item in rules.newest:
-        if counts.items[item]["count"] == 0:
+        if counts.items[item]["events"] == 0:
             offered = _offer(
                 desk, rules, offered, item, 4 * category_share(desk.topics, rules.listings[item]["topics"])
             )
@@ -200,5 +211,5 @@ def from_trends(desk: Desk, rules: Rules, counts: Counts) -> None:
         first = summary["candidates"]
         _take(desk, rules, counts.pairs, offered, CANDIDATES, Source.TRENDING.value)
         for slot in range(first, summary["candidates"]):
-            if counts.items[desk.candidates[slot]]["count"] == 0:
+            if counts.items[desk.candidates[slot]]["events"] == 0:
                 desk.sources[slot] = Source.CATALOGUE.value

@@ -19,8 +19,13 @@ BUCKETS = 512
 _LINKED = ["next", "next_but_one", "previous"] + [
     f"{way}_{reach}" for way in ("ahead", "behind") for reach in ("last", "near", "far")
 ]
-EVIDENCE = np.dtype([(name, "f4") for name in _LINKED] + [("item", "i4"), ("past", "i2"), ("taken", "i2")])
-"""What points to an item. `past` is its row of `Desk.past`, or 0. `taken` means a candidate already, or ruled out."""
+EVIDENCE = np.dtype(
+    [(name, "f4") for name in _LINKED] + [("item", "i4"), ("past", "i2"), ("taken", "i1"), ("verdict", "i1")]
+)
+"""What points to an item. `past` is its row of `Desk.past`, or 0. `taken` means a candidate already, or ruled out.
+
+`verdict` is 1 if the latest like or dislike of it in the history that was read is a like, -1 if a dislike, or else 0.
+"""
 
 PAST = np.dtype(
     [("last_time", "f8"), ("first_time", "f8")]
@@ -35,10 +40,8 @@ SUMMARY = np.dtype(
         (name, "f4")
         for name in ("repeats", "seen_odds", "popularity", "best", "stay", "gap", "stays", "forward", "backward")
     ]
-    + [
-        (name, "i4")
-        for name in ("user", "count", "events", "past", "visit", "basket", "run", "stepped", "touched", "candidates")
-    ]
+    + [(name, "i4") for name in ("user", "holder", "count", "events", "past", "visit", "basket", "run")]
+    + [(name, "i4") for name in ("stepped", "touched", "candidates")]
 )
 """`touched` is the last row of `Desk.evidence` in use, and `stepped` the last that can have transitions."""
 
@@ -48,6 +51,7 @@ class Desk(NamedTuple):
     places: NDArray[np.uint16]  # for each item, its row of `evidence`, which is small enough to stay in the cache
     evidence: Rows  # row 0, all zeros, stands for every item that the query has not touched
     past: Rows
+    recalled: Ints  # the edges of the history that count, newest first
     sequence: Ints  # the history as rows of `past`, newest first
     topics: Floats  # for each category bit, its share of the recent history
     probes: Floats  # the user's vectors that items' vectors are compared with
@@ -57,6 +61,7 @@ class Desk(NamedTuple):
     candidates: Ints
     sources: Bytes
     features: Floats  # [COLUMNS, CANDIDATES]
+    handicaps: Floats  # what each candidate loses from its logit, whatever the network
     work: Floats
     scores: Floats  # [1, CANDIDATES]
 
@@ -67,6 +72,7 @@ def new_desk() -> Desk:
         places=np.zeros(0, np.uint16),
         evidence=np.zeros(TOUCHED, EVIDENCE),
         past=np.zeros(limits.HISTORY + 1, PAST),
+        recalled=np.zeros(limits.HISTORY, np.int32),
         sequence=np.zeros(limits.HISTORY, np.int32),
         topics=np.zeros(64, np.float32),
         probes=zeros((16, WIDTH), np.float32),
@@ -77,6 +83,7 @@ def new_desk() -> Desk:
         sources=np.zeros(CANDIDATES, np.uint8),
         # Rows a power of two apart would compete for the same few cache sets.
         features=zeros((COLUMNS, CANDIDATES + 16), np.float32),
+        handicaps=np.zeros(CANDIDATES, np.float32),
         work=zeros((WORK_ROWS, WIDTH), np.float32),
         scores=zeros((1, CANDIDATES), np.float32),
     )
@@ -106,5 +113,5 @@ def clear(desk: Desk) -> None:
         evidence["next"] = evidence["next_but_one"] = evidence["previous"] = 0
         evidence["ahead_last"] = evidence["ahead_near"] = evidence["ahead_far"] = 0
         evidence["behind_last"] = evidence["behind_near"] = evidence["behind_far"] = 0
-        evidence["past"] = evidence["taken"] = 0
+        evidence["past"] = evidence["taken"] = evidence["verdict"] = 0
     summary["candidates"] = summary["touched"] = 0

@@ -6,20 +6,23 @@ import numpy as np
 
 from ...storage import limits
 from ...storage.arrays import Bytes, Ints, Row, Rows
-from ...storage.feedback import NEGATIVE
+from ...storage.feedback import NEGATIVE, TARGET
 from ...storage.graph import Edges
 from ...storage.kernels import inlined, shared
-from ..signals import links
-from ..signals.counts import Counts, link_weight
+from ..history import is_positive
+from ..signals import links, pairs
+from ..signals.counts import Counts, holder_of, link_weight
 from ..signals.popularity import SLOW, log_count
 from ..simd import prefetch
-from .desk import Desk, clear, touch
+from .desk import Desk, clear, place_of, touch
 
 VISIT_SECONDS = 1_800.0  # a longer silence starts a new visit
 SOURCES = 24  # how many of the last items have their links followed
 _REACHED = 2_048  # but no more once they have led to this many items
 NEAR, FAR = 0.7, 0.93  # how their weight falls from one to the next
 _AHEAD = 32  # events
+SCANNED = 32 * limits.HISTORY  # events, among which those that count are looked for
+CROWD = 50  # people. No item is offered to so many on the word of one
 _RECENT, _HABIT = 0.8, 0.99  # how an event's weight falls from one to the next
 
 
@@ -28,13 +31,19 @@ class History(NamedTuple):
     numbers: Ints  # the user's edges, oldest first
     type_slots: Bytes
     user: int  # -1 unless the user is in the graph
-    at: float
+    at: float  # NaN for the stream's clock, or the time of the last event that counts if that is later
 
 
 @shared
 def gather(desk: Desk, counts: Counts, listings: Rows, history: History) -> None:
     clear(desk)
-    desk.summary[0]["user"], desk.summary[0]["at"] = history.user, history.at
+    summary = desk.summary[0]
+    summary["user"], summary["at"] = history.user, history.at
+    summary["holder"] = holder_of(counts, history.user) if history.user >= 0 else -1
+    _select(desk, counts, history)
+    if np.isnan(history.at):
+        last = history.edges.time[desk.recalled[0]] if summary["events"] else 0.0
+        summary["at"] = max(counts.totals[0]["clock"], last)
     _recall(desk, history)
     _find_routines(desk)
     _summarise(desk, counts, listings)
@@ -52,20 +61,45 @@ def _prefetch_edge(edges: Edges, edge: int) -> None:
 
 
 @inlined
-def _recall(desk: Desk, history: History) -> None:
-    edges, summary = history.edges, desk.summary[0]
-    position = rows = visit = touched = 0
-    recent, habit, later = 1 - _RECENT, 1 - _HABIT, history.at
-    summary["visit"] = summary["basket"] = summary["run"] = summary["last_time"] = summary["gap"] = 0
-    for index in range(len(history.numbers) - 1, max(len(history.numbers) - limits.HISTORY, 0) - 1, -1):
-        edge, coming = np.uint32(history.numbers[index]), history.numbers[max(index - _AHEAD, 0)]
-        _prefetch_edge(edges, coming)
-        item, time = edges.item[edge], edges.time[edge]
+def _select(desk: Desk, counts: Counts, history: History) -> None:
+    """Find the latest positive events, less those on items that the user disliked last, which are ruled out."""
+    edges, numbers, summary = history.edges, history.numbers, desk.summary[0]
+    read = events = touched = 0
+    for index in range(len(numbers) - 1, max(len(numbers) - SCANNED, 0) - 1, -1):
+        edge = np.uint32(numbers[index])
+        _prefetch_edge(edges, numbers[max(index - _AHEAD, 0)])
+        item, role = edges.item[edge], edges.role[edge]
+        if role != NEGATIVE and not is_positive(edges, history.type_slots, edge):
+            continue
         place, touched = touch(desk, touched, item)
         evidence = desk.evidence[place]
-        if edges.role[edge] == NEGATIVE:
-            evidence["taken"] = 1
-            continue
+        if evidence["verdict"] == 0:
+            evidence["verdict"] = np.int8(role == TARGET) - np.int8(role == NEGATIVE)
+        desk.recalled[read], read = edge, read + 1
+        if read == limits.HISTORY:
+            break
+    any_dislike = summary["user"] >= 0 and counts.totals[0]["negatives"] > 0
+    for evidence in desk.evidence[1 : touched + 1]:
+        if evidence["verdict"] == 0 and any_dislike:  # it may lie before the events that were read
+            evidence["verdict"] -= (
+                pairs.facts_of(counts.pairs, summary["holder"], evidence["item"]) & pairs.DISLIKED != 0
+            )
+        evidence["taken"] = evidence["verdict"] < 0
+    for edge in desk.recalled[:read]:
+        desk.recalled[events] = edge
+        events += edges.role[edge] != NEGATIVE and desk.evidence[place_of(desk, edges.item[edge])]["verdict"] >= 0
+    summary["events"], summary["touched"] = events, touched
+
+
+@inlined
+def _recall(desk: Desk, history: History) -> None:
+    edges, summary = history.edges, desk.summary[0]
+    position = rows = visit = 0
+    recent, habit, later = 1 - _RECENT, 1 - _HABIT, summary["at"]
+    summary["visit"] = summary["basket"] = summary["run"] = summary["last_time"] = summary["gap"] = 0
+    for edge in desk.recalled[: summary["events"]]:
+        item, time = edges.item[edge], edges.time[edge]
+        evidence = desk.evidence[place_of(desk, item)]
         visit += later - time > VISIT_SECONDS
         if evidence["past"] == 0:
             evidence["past"] = rows = rows + 1
@@ -76,7 +110,7 @@ def _recall(desk: Desk, history: History) -> None:
             past["type"] = history.type_slots[edges.type[edge]]
             past["value"] = edges.value[edge]
         past = desk.past[evidence["past"]]
-        age = np.float32(max(0.0, history.at - time))
+        age = np.float32(max(0.0, summary["at"] - time))
         past["count"] += 1
         past["hour"] += np.float32(0.1) / (np.float32(1) + age / np.float32(1_800)) ** 2
         past["day"] += np.float32(0.1) / (np.float32(1) + age / np.float32(86_400)) ** 2
@@ -93,7 +127,7 @@ def _recall(desk: Desk, history: History) -> None:
         summary["run"] += rows == 1
         position, later = position + 1, time
         recent, habit = recent * _RECENT if position < 64 else 0.0, habit * _HABIT
-    summary["events"], summary["past"], summary["touched"] = position, rows, touched
+    summary["past"] = rows
 
 
 @inlined
@@ -141,6 +175,14 @@ def link_scale(counts: Counts, item: int) -> float:
 
 
 @inlined
+def support_needed(counts: Counts, item: int) -> int:
+    """What a link from this item must rest on to be followed."""
+    if counts.totals[0]["people"] < CROWD:
+        return links.ONE_REPEAT
+    return links.SEVERAL if counts.items[item]["people"] >= CROWD else links.ONE_PERSON
+
+
+@inlined
 def _find_manner(desk: Desk, counts: Counts) -> None:
     """How the user has been moving: staying on one item, going the way that others go, or going against it."""
     summary, stays, forward, backward, weight = desk.summary[0], 0.0, 0.0, 0.0, 0.4
@@ -149,17 +191,17 @@ def _find_manner(desk: Desk, counts: Counts) -> None:
     for row in range(1, min(summary["past"], 5)):
         earlier, later = desk.past[row + 1]["item"], desk.past[row]["item"]
         table, scale = counts.items[earlier]["links"], weight * link_scale(counts, earlier)
-        forward += scale * links.weight_of(counts.links, table, links.NEXT, later)
-        backward += scale * links.weight_of(counts.links, table, links.PREVIOUS, later)
+        forward += scale * links.weight_of(counts.links, table, links.NEXT, later, links.ONE_REPEAT)
+        backward += scale * links.weight_of(counts.links, table, links.PREVIOUS, later, links.ONE_REPEAT)
         weight *= 0.6
     summary["stays"], summary["forward"], summary["backward"] = stays, forward, backward
 
 
 @inlined
-def _follow_steps(desk: Desk, touched: int, table: Rows, is_last: bool, scale: float) -> int:
+def _follow_steps(desk: Desk, touched: int, table: Rows, is_last: bool, scale: float, support: int) -> int:
     """The transitions of the last item, or of the one before it."""
     for column in range(links.AHEAD[0]):
-        share = scale * table[column]["weight"]
+        share = scale * links.supported_weight(table[column], support)
         if share:
             place, touched = touch(desk, touched, table[column]["item"])
             evidence = desk.evidence[place]
@@ -183,11 +225,12 @@ def _follow_links(desk: Desk, counts: Counts) -> None:
             prefetch(counts.links, counts.items[desk.past[min(row + 1, summary["past"])]["item"]]["links"], column)
         source = desk.past[row]["item"]
         table, scale = counts.links[counts.items[source]["links"]], link_scale(counts, source)
+        support = support_needed(counts, source)
         last, near, far = np.float32(scale * (row == 1)), np.float32(scale * near_share), np.float32(scale * far_share)
         if row <= 2:
-            touched = _follow_steps(desk, touched, table, row == 1, scale)
+            touched = _follow_steps(desk, touched, table, row == 1, scale, support)
         for link in table[links.AHEAD[0] : links.BEHIND[0]]:
-            weight = link["weight"]
+            weight = links.supported_weight(link, support)
             if weight:
                 place, touched = touch(desk, touched, link["item"])
                 evidence = desk.evidence[place]
@@ -195,7 +238,7 @@ def _follow_links(desk: Desk, counts: Counts) -> None:
                 evidence["ahead_near"] += near * weight
                 evidence["ahead_far"] += far * weight
         for link in table[links.BEHIND[0] :]:
-            weight = link["weight"]
+            weight = links.supported_weight(link, support)
             if weight:
                 place, touched = touch(desk, touched, link["item"])
                 evidence = desk.evidence[place]

@@ -10,7 +10,7 @@ from ..signals import links
 from ..signals.counts import Counts
 from .columns import Column
 from .desk import CANDIDATES, Desk
-from .evidence import FAR, SOURCES, link_scale, own_share
+from .evidence import FAR, SOURCES, link_scale, own_share, support_needed
 from .features import blend, log_totals
 from .ranker import Query, Ranker
 
@@ -77,8 +77,8 @@ def _trace(desk: Desk, counts: Counts, pulls: Floats, parts: Floats) -> None:
         parts[0, slot], parts[1, slot], parts[2, slot], parts[3, slot] = blend(desk, slot, log_totals(counts))
         for row in range(1, min(summary["past"], SOURCES) + 1):
             source = desk.past[row]["item"]
-            table = counts.items[source]["links"]
-            linked = links.weight_of(counts.links, table, links.AHEAD, item)
-            linked += 0.5 * links.weight_of(counts.links, table, links.BEHIND, item)
+            table, support = counts.items[source]["links"], support_needed(counts, source)
+            linked = links.weight_of(counts.links, table, links.AHEAD, item, support)
+            linked += 0.5 * links.weight_of(counts.links, table, links.BEHIND, item, support)
             linked *= link_scale(counts, source) * FAR**row
             pulls[slot, row - 1] = 1 + own_share(desk.past[row]) if source == item else min(linked, 1.0)

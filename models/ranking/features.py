@@ -10,9 +10,10 @@ from ..signals.popularity import FAST, MEDIUM, SLOW, log_count, log_total
 from ..simd import WIDTH, load, prefetch, rough_log2, splat, store
 from .columns import FIRST_PLAIN, FIRST_SHARE, FLOOR, Column
 from .desk import Desk, place_of
-from .evidence import cooccurrence_share, own_share, transition_share
+from .evidence import CROWD, cooccurrence_share, own_share, transition_share
 
 _NEVER = 1e9  # seconds
+_LAST_PLACES = 20.0  # a handicap that puts a candidate after those that have none
 
 
 @inlined
@@ -33,7 +34,7 @@ def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
     for item in desk.candidates[: summary["candidates"]]:
         prefetch_item(counts, item)
         if summary["count"] > summary["events"]:
-            prefetch(counts.pairs, pairs.home(counts.pairs, summary["user"], item), 0)
+            prefetch(counts.pairs, pairs.home(counts.pairs, summary["holder"], item), 0)
     for slot in range(summary["candidates"]):
         topics = listings[desk.candidates[slot]]["topics"]
         features[Column.CATEGORY_RECENT, slot] = category_share(desk.topics, topics)
@@ -41,11 +42,28 @@ def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
         _describe_pair(desk, counts, slot)
         _describe_item(desk, counts, slot)
         _describe_links(desk, slot, everything)
+        desk.handicaps[slot] = _handicap(desk, counts, slot)
     for block in range(0, summary["candidates"], WIDTH):
         _describe_user(desk, counts, block)
         for column in range(FIRST_PLAIN):
             floor = splat(1.0 if column < FIRST_SHARE else FLOOR)
             store(features, column, block, rough_log2(load(features, column, block) + floor))
+
+
+@inlined
+def _handicap(desk: Desk, counts: Counts, slot: int) -> float:
+    """What no network can be trusted to learn, since a log may hold no example of it.
+
+    An item that at most one person likes comes after the others, except for those who have met it, and where there
+    are so few users that one person's links are all there is to go by. An item also loses the share of its likes that
+    were taken back, since the links that those made remain.
+    """
+    item, evidence = counts.items[desk.candidates[slot]], desk.evidence[place_of(desk, desk.candidates[slot])]
+    if desk.features[Column.PAIR_SEEN, slot]:
+        return 0.0
+    linked = transition_share(evidence) + cooccurrence_share(evidence) > 0
+    alone = item["people"] < (1 if linked and counts.totals[0]["people"] < CROWD else 2)
+    return _LAST_PLACES * alone + (np.log1p(item["withdrawn"] / (item["people"] + 0.01)) if item["withdrawn"] else 0.0)
 
 
 @inlined
@@ -59,7 +77,7 @@ def _describe_pair(desk: Desk, counts: Counts, slot: int) -> None:
     row = desk.evidence[place_of(desk, item)]["past"]
     past, count = desk.past[row], desk.past[row]["count"]
     if summary["count"] > summary["events"]:
-        count = pairs.count(counts.pairs, summary["user"], item)
+        count = pairs.count_in(pairs.facts_of(counts.pairs, summary["holder"], item))
     features[Column.PAIR_COUNT, slot] = count
     features[Column.PAIR_SEEN, slot] = count > 0
     features[Column.PAIR_SECONDS, slot] = max(0.0, summary["at"] - past["last_time"]) if row else _NEVER
@@ -87,16 +105,16 @@ def _describe_pair(desk: Desk, counts: Counts, slot: int) -> None:
 def _describe_item(desk: Desk, counts: Counts, slot: int) -> None:
     features, at, ticks = desk.features, desk.summary[0]["at"], counts.totals[0]["ticks"]
     item = counts.items[desk.candidates[slot]]
-    features[Column.ITEM_COUNT, slot] = item["count"]
-    features[Column.ITEM_SECONDS, slot] = max(0.0, at - item["last_time"]) if item["count"] else _NEVER
+    features[Column.ITEM_COUNT, slot] = item["people"]
+    features[Column.ITEM_SECONDS, slot] = max(0.0, at - item["last_time"]) if item["events"] else _NEVER
     features[Column.ITEM_EVENTS, slot] = ticks - item["last_tick"]
-    features[Column.ITEM_AGE, slot] = max(0.0, at - item["first_time"]) if item["count"] else 0.0
+    features[Column.ITEM_AGE, slot] = max(0.0, at - item["first_time"]) if item["events"] else 0.0
     features[Column.ITEM_FAST, slot] = log_count(item["fast"], ticks, FAST)
     features[Column.ITEM_MEDIUM, slot] = log_count(item["medium"], ticks, MEDIUM)
     features[Column.ITEM_SLOW, slot] = log_count(item["slow"], ticks, SLOW)
     features[Column.ITEM_ENTRY, slot] = log_count(item["entry"], ticks, SLOW)
     features[Column.ITEM_NOVEL, slot] = log_count(item["novel"], ticks, MEDIUM)
-    features[Column.ITEM_REPEATS, slot] = item["repeats"] / (item["count"] + 2.0)
+    features[Column.ITEM_REPEATS, slot] = item["repeats"] / (item["events"] + 2.0)
     features[Column.ITEM_VALUE, slot] = item["value"]
 
 
@@ -154,7 +172,7 @@ def _describe_user(desk: Desk, counts: Counts, block: int) -> None:
         (Column.USER_STAYS.value, np.float64(summary["stays"])),
         (Column.USER_FORWARD.value, np.float64(summary["forward"])),
         (Column.USER_BACKWARD.value, np.float64(summary["backward"])),
-        (Column.LAST_COUNT.value, float(item["count"] * known)),
+        (Column.LAST_COUNT.value, float(item["people"] * known)),
         (Column.LAST_POPULARITY.value, log_count(item["slow"], ticks, SLOW) * known),
         (Column.LAST_TYPE.value, float(last["type"])),
         (Column.LAST_VALUE.value, _squashed(last["value"])),

@@ -6,9 +6,11 @@ import numpy as np
 
 from ...storage.arrays import Bytes, Floats, Ints, grown
 from ...storage.catalogue import Selection
+from ...storage.feedback import IGNORED, IMPRESSION, NEGATIVE
 from ...storage.graph import Edges
 from ..graphnets.history.reading import Reading
-from ..signals.pairs import DISLIKED, LAST_BIT
+from ..history import positives
+from ..signals.pairs import DISLIKED, SEEN, TYPE_BITS
 from ..state import State
 from . import evidence, stages
 from .affinity import embeddings_of
@@ -18,6 +20,7 @@ from .network import Network, score
 
 NO_ITEMS = np.zeros(0, np.int32)
 _EVERYTHING = Selection(np.zeros(0, np.bool_), NO_ITEMS)
+_UNSEEN = IGNORED, IMPRESSION
 
 
 class Query(NamedTuple):
@@ -28,7 +31,8 @@ class Query(NamedTuple):
     history: Edges | None = None  # events that are not stored, which follow the user's own, if there is a user
     selection: Selection | None = None
     excluded: Ints = NO_ITEMS
-    seen_types: int = 0  # exclude what the user has met through the event types with these bits
+    exclude_seen: bool = False  # all that the user has met, unless only in impressions and ignored events
+    seen_types: tuple[int, ...] = ()  # exclude what the user has met through these event types
     candidates: Ints | None = None
 
 
@@ -73,7 +77,7 @@ class Ranker:
     def score(self, network: Network, count: int) -> Floats:
         """The logits of the candidates on the desk."""
         score(network, self.desk.features, count, self.desk.work, self.desk.scores)
-        return self.desk.scores[0, :count].copy()
+        return self.desk.scores[0, :count] - self.desk.handicaps[:count]
 
     def lay_out(self, query: Query) -> int:
         """Put the query's candidates and their features on the desk. Returns how many there are."""
@@ -104,29 +108,44 @@ class Ranker:
             filtered=query.selection is not None,
             passing=passing,
             passers=passers,
-            types=query.seen_types | DISLIKED * bool(self.state.signals.counts.totals[0]["negatives"]),
+            flags=self._flags(query),
+            seen=self._seen_through_rare_types(query),
             excluded=self._excluded(query),
             restricted=query.candidates is not None,
             given=NO_ITEMS if query.candidates is None else query.candidates,
         )
 
+    def _flags(self, query: Query) -> int:
+        types = sum({1 << row for row in query.seen_types if row < TYPE_BITS})
+        return types | SEEN * query.exclude_seen | DISLIKED * bool(self.state.signals.counts.totals[0]["negatives"])
+
+    def _seen_through_rare_types(self, query: Query) -> Ints:
+        """Types that have no bit in the pair table are looked for in the user's whole history."""
+        rare = [row for row in query.seen_types if row >= TYPE_BITS]
+        if not rare or query.user < 0:
+            return NO_ITEMS
+        edges, numbers = self.state.graph.edges, self.state.signals.by_user.of(query.user)
+        return np.unique(edges.item[numbers[np.isin(edges.type[numbers], rare)]])
+
     def _history(self, query: Query) -> evidence.History:
         graph, signals = self.state.graph, self.state.signals
         edges, numbers = graph.edges, signals.by_user.of(query.user) if query.user >= 0 else NO_ITEMS
+        slots = self.state.dynamics.vectors.type_slots
         if query.history is not None:
-            stored = numbers[-len(self.desk.sequence) :]
+            stored = numbers[-evidence.SCANNED :]
+            stored = stored[positives(edges, slots, stored) | (edges.role[stored] == NEGATIVE)][
+                -len(self.desk.sequence) :
+            ]
             edges = edges.take(stored).followed_by(query.history)
             numbers = np.arange(len(edges.item), dtype=np.int32)
-        at = query.at
-        if at is None:
-            at = max(signals.clock, edges.time[numbers[-1]]) if len(numbers) else signals.clock
-        slots = self.state.dynamics.vectors.type_slots
-        return evidence.History(edges, numbers, slots, query.user, float(at))
+        return evidence.History(edges, numbers, slots, query.user, np.nan if query.at is None else float(query.at))
 
     def _excluded(self, query: Query) -> Ints:
-        if query.history is None or not query.seen_types:
+        if query.history is None or not (query.exclude_seen or query.seen_types):
             return query.excluded
-        seen = query.seen_types >> np.minimum(query.history.type, LAST_BIT, dtype=np.int64) & 1 == 1
+        seen = np.isin(query.history.type, query.seen_types) | query.exclude_seen & ~np.isin(
+            query.history.role, _UNSEEN
+        )
         return np.concatenate([query.excluded, query.history.item[seen]])
 
 

@@ -60,7 +60,8 @@ class Watchlist:
             self._labels += len(labels)
             yield
         merges = len(graph.merged_into) + len(graph.gone)  # an erasure moves visitors from the one to the other
-        users.append(np.fromiter(islice(reversed(graph.merged_into.values()), merges - self._merges), np.int32))
+        visitors = islice(reversed(graph.merged_into), merges - self._merges)
+        users.append(np.fromiter(map(graph.merged_into.owner, visitors), np.int32))
         self._edges, self._merges = applied, merges
         return np.concatenate(users) if sum(map(len, users)) <= _NEWS else None
 

@@ -6,24 +6,34 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage.adjacency import Adjacency
-from ...storage.arrays import Doubles, Ints, Longs, Rows, grown, zeros
+from ...storage.arrays import Bytes, Doubles, Ints, Longs, Row, Rows, grown, zeros
 from ...storage.feedback import NEGATIVE, TARGET
 from ...storage.graph import Edges, Graph
 from ...storage.kernels import inlined, kernel
+from ..history import is_positive
 from ..simd import prefetch
 from . import links, pairs, popularity
-from .popularity import FAST, MEDIUM, SLOW, raised
+from .popularity import MEDIUM, SLOW, raised
 
 WINDOW = 10  # how many of a user's last items a new one is linked with
 _FADE = 0.9  # of a link's weight, for each item in between
 _TICKS_PER_MARK = 64
+_BURST = 100  # ticks that one user may supply, beyond half of them all
 
-USER = np.dtype([("last_time", "f8"), ("count", "i4"), ("repeats", "i4"), ("recent", "i4", 12)])
-"""`recent` holds one more than each of the last items, newest first, with runs of one item counted once."""
+USER = np.dtype(
+    [
+        ("last_time", "f8"),
+        ("count", "i4"),  # of positive events
+        ("repeats", "i4"),
+        ("recent", "i4", WINDOW),  # one more than each last item, newest first, and negated if it was a repeat
+        ("holder", "i4"),  # the number that their pairs are kept under, less their own row
+        ("paid_at", "i4"),  # the tick by which others will have matched the ticks that this user supplied
+    ]
+)
 
 _TOTALS = np.dtype(
     [("clock", "f8"), ("last_time", "f8")]
-    + [(name, "i8") for name in ("ticks", "events", "repeats", "pairs", "linked", "pooled", "negatives")]
+    + [(name, "i8") for name in ("ticks", "events", "repeats", "pairs", "linked", "pooled", "negatives", "people")]
 )
 
 
@@ -35,6 +45,7 @@ class Counts(NamedTuple):
     pairs: Longs
     pool: Ints
     marks: Doubles  # the clock at every 64th tick
+    like_ticks: Ints  # for each edge that is a target, the tick that it was counted at
 
 
 def _no_counts() -> Counts:
@@ -46,6 +57,7 @@ def _no_counts() -> Counts:
         np.zeros((16, 2), np.int64),
         np.zeros(popularity.POOL, np.int32),
         np.zeros(1),
+        np.zeros(0, np.int32),
     )
 
 
@@ -71,38 +83,43 @@ class Signals:
             self.by_user.reserve(len(self.counts.users))
             self.by_item.reserve(len(self.counts.items))
 
-    def advance(self, graph: Graph, stop: int) -> None:
+    def advance(self, graph: Graph, type_slots: Bytes, stop: int) -> None:
+        """Of the context types, only those with a slot count."""
         edges, start = graph.edges, self.applied
         if start >= stop:
             return
         if not start:  # growing the links step by step would copy them, the largest array, several times
             linked = np.count_nonzero(np.bincount(edges.item[: graph.size]))
             self.counts = self.counts._replace(links=grown(self.counts.links, int(linked + linked // 8)))
+        if stop > len(self.counts.like_ticks):
+            self.counts = self.counts._replace(like_ticks=grown(self.counts.like_ticks, len(edges.user)))
         reached = start
-        while (reached := _advance(self.counts, edges, reached, stop)) < stop:
-            self._make_room(1)
+        while (reached := _advance(self.counts, edges, type_slots, reached, stop)) < stop:
+            self._make_room()
         self.by_user.add(edges.user, edges.time, start, stop)
         self.by_item.add(edges.item, edges.time, start, stop)
         self.applied = stop
 
-    def _make_room(self, new_pairs: int) -> None:
+    def _make_room(self) -> None:
         counts, totals = self.counts, self.counts.totals[0]
         self.counts = counts._replace(
             links=grown(counts.links, max(64, totals["linked"] + 2)),
-            pairs=pairs.with_room(counts.pairs, totals["pairs"] + new_pairs),
+            pairs=pairs.with_room(counts.pairs, totals["pairs"] + 1),
             marks=grown(counts.marks, max(64, totals["ticks"] // _TICKS_PER_MARK + 2)),
         )
 
     def merge(self, graph: Graph, visitor: int, user: int) -> None:
-        adopted = self.by_user.of(visitor)
-        self._make_room(len(adopted))
-        new_pairs = pairs.adopt(self.counts.pairs, user, graph.edges, adopted)
-        self.counts.totals["pairs"] += new_pairs
-        source, target = self.counts.users[visitor], self.counts.users[user]
+        """The pairs of the shorter history join those of the longer, under its number."""
+        counts, source, target = self.counts, self.counts.users[visitor], self.counts.users[user]
+        shorter, longer = sorted((visitor, user), key=lambda row: len(self.by_user.of(row)))
+        leaving, staying = (row + int(counts.users[row]["holder"]) for row in (shorter, longer))
+        shared = _move_pairs(counts, graph.edges, self.by_user.of(shorter), leaving, staying)
         if source["last_time"] >= target["last_time"]:
             target["last_time"], target["recent"] = source["last_time"], source["recent"]
+        counts.totals["people"] -= bool(source["count"] and target["count"])
+        target["holder"] = staying - user
         target["count"] += source["count"]
-        target["repeats"] += min(source["count"], len(adopted) - new_pairs)
+        target["repeats"] += source["repeats"] + shared
         self.by_user.merge(visitor, user, graph.edges.time)
 
     def erase(self, user: int) -> None:
@@ -117,11 +134,28 @@ def link_weight(tick: int) -> float:
 
 
 @inlined
-def _tick_of(counts: Counts, time: float) -> int:
-    """The present tick, which then moves on; or for a late event, the tick that the stream had at its time."""
+def holder_of(counts: Counts, user: int) -> int:
+    """The number that a user's pairs are kept under."""
+    return user + counts.users[user]["holder"]
+
+
+@inlined
+def _in_burst(counts: Counts, user: Row) -> bool:
+    return user["paid_at"] - counts.totals[0]["ticks"] >= _BURST
+
+
+@inlined
+def _tick_of(counts: Counts, user: Row, time: float) -> int:
+    """The present tick; or for a late event, the tick that the stream had at its time.
+
+    The present moves on, except during one user's burst, which would otherwise fade what everybody else has done.
+    """
     totals = counts.totals[0]
     high = totals["ticks"] // _TICKS_PER_MARK
     if time >= counts.marks[high]:
+        if _in_burst(counts, user):
+            return totals["ticks"]
+        user["paid_at"] = max(user["paid_at"], totals["ticks"]) + 2
         totals["ticks"] += 1
         if totals["ticks"] % _TICKS_PER_MARK == 0:
             counts.marks[high + 1] = totals["clock"]
@@ -134,44 +168,107 @@ def _tick_of(counts: Counts, time: float) -> int:
 
 
 @inlined
-def _count_popular(counts: Counts, edges: Edges, edge: int, tick: int, repeat: bool) -> None:
-    totals, item, time = counts.totals[0], counts.items[edges.item[edge]], edges.time[edge]
-    item["fast"] = raised(item["fast"], tick / FAST)
-    item["medium"] = raised(item["medium"], tick / MEDIUM)
-    item["slow"] = raised(item["slow"], tick / SLOW)
-    if counts.users[edges.user[edge]]["count"] == 0:
-        item["entry"] = raised(item["entry"], tick / SLOW)
-    if not repeat:
-        item["novel"] = raised(item["novel"], tick / MEDIUM)
-    item["first_time"] = min(item["first_time"], time) if item["count"] else time
-    item["last_time"], item["last_tick"] = max(item["last_time"], time), max(item["last_tick"], tick)
-    item["count"] += 1
-    item["repeats"] += repeat
-    if not np.isnan(edges.value[edge]):
-        item["values"] += 1
-        item["value"] += (np.arcsinh(edges.value[edge]) - item["value"]) / item["values"]
-    totals["events"] += 1
-    totals["repeats"] += repeat
-    totals["pooled"] = popularity.enter_pool(counts.pool, totals["pooled"], counts.items, edges.item[edge])
+def _overrule(counts: Counts, item: int, overruled: int, liked_now: bool) -> None:
+    """Of two verdicts on a pair, take the earlier one out of the item's popularity. `overruled` is its facts."""
+    if pairs.is_liked(overruled):
+        node, tick = counts.items[item], counts.like_ticks[pairs.verdict_in(overruled)]
+        if liked_now:
+            popularity.remove_like(node, tick)
+        else:
+            popularity.withdraw_like(node, tick)
+            node["withdrawn"] += 1
+    totals = counts.totals[0]
+    if counts.items[item]["events"]:
+        totals["pooled"] = popularity.enter_pool(counts.pool, totals["pooled"], counts.items, item)
 
 
 @inlined
-def _link(counts: Counts, recent: Ints, item: int, weight: float) -> None:
-    row = counts.items[item]["links"]
+def _count_target(counts: Counts, edges: Edges, edge: int, tick: int, known: int, latest: bool) -> None:
+    """`known` is the pair's facts before this edge, and `latest` whether this edge is now its verdict."""
+    totals, item, time = counts.totals[0], counts.items[edges.item[edge]], edges.time[edge]
+    repeat = pairs.count_in(known) > 0
+    if latest:
+        counts.like_ticks[edge] = tick
+        popularity.add_like(item, tick)
+        if counts.users[edges.user[edge]]["count"] == 0:
+            item["entry"] = raised(item["entry"], tick / SLOW)
+        if not repeat:
+            item["novel"] = raised(item["novel"], tick / MEDIUM)
+    item["first_time"] = min(item["first_time"], time) if item["events"] else time
+    item["last_time"], item["last_tick"] = max(item["last_time"], time), max(item["last_tick"], tick)
+    item["events"] += 1
+    item["repeats"] += repeat
+    totals["events"] += 1
+    totals["repeats"] += repeat
+
+
+@inlined
+def _count_value(item: Row, value: float) -> None:
+    if not np.isnan(value):
+        item["values"] += 1
+        item["value"] += (np.arcsinh(value) - item["value"]) / item["values"]
+
+
+@inlined
+def _link(counts: Counts, user: int, item: int, weight: float, repeat: bool) -> None:
+    row, recent, forward = counts.items[item]["links"], counts.users[user]["recent"], links.mark_of(user, repeat)
     for distance in range(WINDOW):
-        earlier = recent[distance] - 1
+        earlier, backward = abs(recent[distance]) - 1, links.mark_of(user, recent[distance] < 0)
         if earlier < 0:
             return
         earlier_row = counts.items[earlier]["links"]
         if distance == 0:
-            links.strengthen(counts.links, earlier_row, links.NEXT, item, weight)
+            links.strengthen(counts.links, earlier_row, links.NEXT, item, weight, forward)
             if earlier == item:
                 return
-            links.strengthen(counts.links, row, links.PREVIOUS, earlier, weight)
+            links.strengthen(counts.links, row, links.PREVIOUS, earlier, weight, backward)
         if earlier != item:
-            links.strengthen(counts.links, earlier_row, links.AHEAD, item, weight)
-            links.strengthen(counts.links, row, links.BEHIND, earlier, weight)
+            links.strengthen(counts.links, earlier_row, links.AHEAD, item, weight, forward)
+            links.strengthen(counts.links, row, links.BEHIND, earlier, weight, backward)
         weight *= _FADE
+
+
+@inlined
+def _remember(recent: Ints, item: int, repeat: bool) -> None:
+    """A run of one item is kept once."""
+    if abs(recent[0]) != item + 1:
+        for distance in range(WINDOW - 1, 0, -1):
+            recent[distance] = recent[distance - 1]
+        recent[0] = -item - 1 if repeat else item + 1
+
+
+@inlined
+def _forget(recent: Ints, item: int) -> None:
+    kept = 0
+    for distance in range(WINDOW):
+        entry, recent[distance] = recent[distance], 0
+        if abs(entry) != item + 1:
+            recent[kept], kept = entry, kept + 1
+
+
+@inlined
+def _count_positive(counts: Counts, edges: Edges, edge: int, known: int, latest: bool) -> None:
+    totals, row, item, time = counts.totals[0], edges.user[edge], edges.item[edge], edges.time[edge]
+    user, node, is_target = counts.users[row], counts.items[item], edges.role[edge] == TARGET
+    if node["links"] == 0:
+        totals["linked"] += 1
+        node["links"] = totals["linked"]
+    tick, repeat = _tick_of(counts, user, time) if is_target else totals["ticks"], pairs.count_in(known) > 0
+    if node["last_user"] != row + 1:
+        node["weight"] += link_weight(tick)
+        node["last_user"] = row + 1
+    if is_target:
+        _count_target(counts, edges, edge, tick, known, latest)
+    totals["people"] += user["count"] == 0
+    user["count"] += 1
+    user["repeats"] += repeat
+    # A burst on items that nobody else likes would wear down the links that others have made.
+    flooding = _in_burst(counts, user) and node["people"] <= 1
+    if time >= user["last_time"] and (latest or not known & pairs.DISLIKED) and not flooding:
+        user["last_time"] = time
+        if is_target:
+            _link(counts, row, item, link_weight(tick), repeat)
+        _remember(user["recent"], item, repeat)
 
 
 @inlined
@@ -184,16 +281,16 @@ def prefetch_item(counts: Counts, item: int) -> None:
 @inlined
 def _prefetch_links(counts: Counts, recent: Ints, item: int) -> None:
     row = counts.items[item]["links"]
-    prefetch(counts.links, row, links.first_way(links.PREVIOUS, recent[0] - 1))
-    prefetch(counts.links, counts.items[max(recent[0] - 1, 0)]["links"], links.first_way(links.NEXT, item))
+    prefetch(counts.links, row, links.first_way(links.PREVIOUS, abs(recent[0]) - 1))
+    prefetch(counts.links, counts.items[max(abs(recent[0]) - 1, 0)]["links"], links.first_way(links.NEXT, item))
     for distance in range(WINDOW):
-        earlier = max(recent[distance] - 1, 0)
+        earlier = max(abs(recent[distance]) - 1, 0)
         prefetch(counts.links, counts.items[earlier]["links"], links.first_way(links.AHEAD, item))
         prefetch(counts.links, row, links.first_way(links.BEHIND, earlier))
 
 
 @kernel
-def _advance(counts: Counts, edges: Edges, start: int, stop: int) -> int:
+def _advance(counts: Counts, edges: Edges, type_slots: Bytes, start: int, stop: int) -> int:
     """Returns `stop`, or the first edge for which an array must grow."""
     totals = counts.totals[0]
     for edge in range(start, stop):
@@ -204,35 +301,40 @@ def _advance(counts: Counts, edges: Edges, start: int, stop: int) -> int:
         ):
             return edge
         soon, later = min(edge + 1, stop - 1), min(edge + 4, stop - 1)
-        prefetch(counts.pairs, pairs.home(counts.pairs, edges.user[later], edges.item[later]), 0)
-        prefetch(counts.users, edges.user[later], 0)
+        prefetch(counts.users, edges.user[min(edge + 8, stop - 1)], 0)
+        prefetch(counts.pairs, pairs.home(counts.pairs, holder_of(counts, edges.user[later]), edges.item[later]), 0)
         prefetch_item(counts, edges.item[later])
         _prefetch_links(counts, counts.users[edges.user[soon]]["recent"], edges.item[soon])
 
-        item, time, role = edges.item[edge], edges.time[edge], edges.role[edge]
-        repeat = pairs.note(counts.pairs, edges.user[edge], edges, edge)
-        totals["pairs"] += not repeat
-        totals["clock"], totals["last_time"] = max(totals["clock"], min(time, totals["last_time"])), time
-        if role == NEGATIVE:
-            totals["negatives"] += 1
-            continue
-        if counts.items[item]["links"] == 0:
-            totals["linked"] += 1
-            counts.items[item]["links"] = totals["linked"]
-        tick = _tick_of(counts, time) if role == TARGET else totals["ticks"]
-        counts.items[item]["weight"] += link_weight(tick)
-        if role == TARGET:
-            _count_popular(counts, edges, edge, tick, repeat)
-
-        user = counts.users[edges.user[edge]]
-        user["count"] += 1
-        user["repeats"] += repeat
-        if time >= user["last_time"]:
-            recent, user["last_time"] = user["recent"], time
-            if role == TARGET:
-                _link(counts, recent, item, link_weight(tick))
-            if recent[0] != item + 1:
-                for distance in range(WINDOW - 1, 0, -1):
-                    recent[distance] = recent[distance - 1]
-                recent[0] = item + 1
+        user, item, time, role = edges.user[edge], edges.item[edge], edges.time[edge], edges.role[edge]
+        positive, is_verdict = is_positive(edges, type_slots, edge), role in (TARGET, NEGATIVE)
+        facts = pairs.of_edge(edges, edge, positive, is_verdict)
+        known, latest = pairs.add(counts.pairs, holder_of(counts, user), item, facts, edges)
+        totals["pairs"] += known == 0
+        totals["negatives"] += role == NEGATIVE
+        if positive or is_verdict:
+            totals["clock"], totals["last_time"] = max(totals["clock"], min(time, totals["last_time"])), time
+        if is_verdict and pairs.verdict_in(known) < 0:
+            _count_value(counts.items[item], edges.value[edge])
+        if positive:
+            _count_positive(counts, edges, edge, known, latest)
+        elif latest:
+            _forget(counts.users[user]["recent"], item)
+        if latest:
+            _overrule(counts, item, known, positive)
     return stop
+
+
+@kernel
+def _move_pairs(counts: Counts, edges: Edges, moved: Ints, leaving: int, staying: int) -> int:
+    """Move the pairs of these edges from one holder to another. Returns how many items both had positive events on."""
+    shared = 0
+    for edge in moved:
+        item = edges.item[edge]
+        facts = pairs.remove(counts.pairs, leaving, item)
+        if facts != 0:
+            known, latest = pairs.add(counts.pairs, staying, item, facts, edges)
+            _overrule(counts, item, known if latest else facts, pairs.is_liked(facts if latest else known))
+            counts.totals[0]["pairs"] -= known != 0
+            shared += pairs.count_in(known) > 0 and pairs.count_in(facts) > 0
+    return shared

@@ -1,26 +1,30 @@
-"""A hash table of the (user, item) pairs that have occurred: how often, and with which event types.
+"""A hash table of the (user, item) pairs that have occurred: how often, with which event types, and the last verdict.
 
-It makes `exclude_seen` and dislikes exact at a cost that does not grow with a user's history.
+It makes `exclude_seen` and dislikes exact at a cost that does not grow with a user's history. A row holds a key and
+64 bits of facts. From the lowest: a bit for each common event type, three flags, the count of positive events, and
+the pair's verdict, which is its latest edge that is a target or a negative.
 """
 
 import numpy as np
 
-from ...storage.arrays import Ints, Longs, zeros
-from ...storage.feedback import NEGATIVE
+from ...storage.arrays import Longs, zeros
+from ...storage.feedback import IGNORED, IMPRESSION, NEGATIVE
 from ...storage.graph import Edges
 from ...storage.kernels import inlined, kernel
 
 KEY, FACTS = 0, 1
-LAST_BIT = 46  # each type has a bit, and those from this one on share it
-DISLIKED = 1 << LAST_BIT + 1
-_COUNT_SHIFT = LAST_BIT + 2
-_MOST = (1 << 63 - _COUNT_SHIFT) - 1
-EVERY_TYPE = DISLIKED - 1
+TYPE_BITS = 17  # the first types have one each
+_OCCURRED = 1 << TYPE_BITS
+SEEN = _OCCURRED << 1  # through an event that is neither ignored nor an impression
+DISLIKED = SEEN << 1  # the verdict is a negative
+_COUNT_SHIFT, _VERDICT_SHIFT = TYPE_BITS + 3, 32
+_FLAGS = DISLIKED - 1
+_MOST = (1 << _VERDICT_SHIFT - _COUNT_SHIFT) - 1
 
 
 @inlined
-def _key(user: int, item: int) -> int:
-    return (np.int64(user) + 1) << 32 | item  # type: ignore[return-value]
+def _key(holder: int, item: int) -> int:
+    return (np.int64(holder) + 1) << 32 | item  # type: ignore[return-value]
 
 
 @inlined
@@ -31,48 +35,80 @@ def _home(pairs: Longs, key: int) -> int:
 
 
 @inlined
-def home(pairs: Longs, user: int, item: int) -> int:
-    return _home(pairs, _key(user, item))
+def home(pairs: Longs, holder: int, item: int) -> int:
+    return _home(pairs, _key(holder, item))
+
+
+@inlined
+def _after(pairs: Longs, row: int) -> int:
+    return row + 1 if row + 1 < len(pairs) else 0
 
 
 @inlined
 def _find(pairs: Longs, key: int) -> int:
     row = _home(pairs, key)
     while pairs[row, KEY] != 0 and pairs[row, KEY] != key:
-        row = row + 1 if row + 1 < len(pairs) else 0
+        row = _after(pairs, row)
     return row
 
 
 @inlined
-def note(pairs: Longs, user: int, edges: Edges, edge: int) -> bool:
-    """Count an edge as `user`'s. Returns whether the pair had occurred before."""
-    key = _key(user, edges.item[edge])
-    bits = 1 << min(int(edges.type[edge]), LAST_BIT) | DISLIKED * (edges.role[edge] == NEGATIVE)
+def facts_of(pairs: Longs, holder: int, item: int) -> int:
+    """0 if the pair has not occurred. `holder` is the number that a user's pairs are kept under."""
+    return pairs[_find(pairs, _key(holder, item)), FACTS]
+
+
+@inlined
+def count_in(facts: int) -> int:
+    return facts >> _COUNT_SHIFT & _MOST
+
+
+@inlined
+def verdict_in(facts: int) -> int:
+    """An edge, or -1."""
+    return (facts >> _VERDICT_SHIFT) - 1
+
+
+@inlined
+def is_liked(facts: int) -> bool:
+    return verdict_in(facts) >= 0 and facts & DISLIKED == 0
+
+
+@inlined
+def of_edge(edges: Edges, edge: int, positive: bool, is_verdict: bool) -> int:
+    """The facts of a pair that has this edge alone."""
+    kind, role = edges.type[edge], edges.role[edge]
+    flags = (1 << np.int64(kind) if kind < TYPE_BITS else 0) | SEEN * (role not in (IGNORED, IMPRESSION)) | _OCCURRED
+    verdict = (np.int64(edge) + 1) * is_verdict << _VERDICT_SHIFT | DISLIKED * (role == NEGATIVE)
+    return flags | np.int64(positive) << _COUNT_SHIFT | verdict  # type: ignore[return-value]
+
+
+@inlined
+def add(pairs: Longs, holder: int, item: int, facts: int, edges: Edges) -> tuple[int, bool]:
+    """Join these facts to the pair's. Returns those that it had, and whether the added verdict is the later one."""
+    key = _key(holder, item)
     row = _find(pairs, key)
-    facts = pairs[row, FACTS]
-    pairs[row, KEY] = key
-    pairs[row, FACTS] = (facts | bits) + (np.int64(facts >> _COUNT_SHIFT < _MOST) << _COUNT_SHIFT)
-    return facts != 0
+    known = pairs[row, FACTS]
+    old, new = verdict_in(known), verdict_in(facts)
+    later = new >= 0 and (old < 0 or (edges.time[new], new) > (edges.time[old], old))
+    verdict = (facts if later else known) & (-1 << _VERDICT_SHIFT | DISLIKED)
+    count = min(count_in(known) + count_in(facts), _MOST)
+    pairs[row, KEY], pairs[row, FACTS] = key, (known | facts) & _FLAGS | count << _COUNT_SHIFT | verdict
+    return known, later
 
 
 @inlined
-def count(pairs: Longs, user: int, item: int) -> int:
-    return pairs[_find(pairs, _key(user, item)), FACTS] >> _COUNT_SHIFT
-
-
-@inlined
-def has_type(pairs: Longs, user: int, item: int, types: int) -> bool:
-    """Whether the pair has occurred with any of the types whose bits are set."""
-    return pairs[_find(pairs, _key(user, item)), FACTS] & types != 0
-
-
-@kernel
-def adopt(pairs: Longs, user: int, edges: Edges, adopted: Ints) -> int:
-    """Count these edges as `user`'s too. Returns how many pairs are new."""
-    new = 0
-    for edge in adopted:
-        new += not note(pairs, user, edges, edge)
-    return new
+def remove(pairs: Longs, holder: int, item: int) -> int:
+    """Returns the pair's facts, or 0. Later rows move back into the gap, so that every search still finds its key."""
+    gap = _find(pairs, _key(holder, item))
+    facts, row = pairs[gap, FACTS], _after(pairs, gap)
+    while facts != 0 and pairs[row, KEY] != 0:
+        if (row - _home(pairs, pairs[row, KEY])) % len(pairs) >= (row - gap) % len(pairs):
+            pairs[gap, KEY], pairs[gap, FACTS] = pairs[row, KEY], pairs[row, FACTS]
+            gap = row
+        row = _after(pairs, row)
+    pairs[gap, KEY] = pairs[gap, FACTS] = 0
+    return facts
 
 
 def with_room(pairs: Longs, needed: int) -> Longs:

@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...storage.arrays import Floats, Ints, zeros
-from ...storage.feedback import NEGATIVE
+from ...storage.feedback import CONTEXT, TARGET
 from ...storage.graph import Edges, Graph
 from ...storage.ids import digests
 from ...storage.memory import return_freed_memory
 from ..ctdne.embedding import Embedding, Options, embed
+from ..history import positives, standing
 from ..jodie.cells import TYPES, initial_weights
 from ..jodie.training import Trainer
 from ..progress import Progress
@@ -21,6 +22,7 @@ JODIE_WINDOW = 1_000_000  # the latest events; a refresh takes half as many
 _REFRESH = 0.4  # of the effort of the first fit
 _TOKENS_PER_EDGE, _TOKENS = 30, 12_000_000
 _PASSES = 10  # of JODIE, on a small log
+_FEWEST_CONTEXT = 50  # events, for a context type to be learned
 
 
 class Embedder:
@@ -32,8 +34,8 @@ class Embedder:
         self._item_digests = digests(graph.items.names)
         self._weights = initial_weights(graph.feature_length)
         self._tuned = np.zeros((len(graph.items) + 1, WIDTH), np.float32)
-        uses = np.bincount(graph.edges.type[:stop], minlength=len(graph.types))
-        self.types = [graph.types.names[row] for row in np.argsort(-uses, kind="stable")[:TYPES] if uses[row]]
+        self.types = _learned_types(graph, stop)
+        self._slots = Version(types=self.types).type_slots(graph.types.names)
 
     def fit(self, stop: int, progress: Progress, last: bool = False) -> Version:
         """A version, with the hand-set ranker, from the first `stop` edges. The `last` call keeps less in memory."""
@@ -46,9 +48,9 @@ class Embedder:
         fresh = (activity > 0) & ~self._tuned[:-1].any(axis=1)
         self._tuned[:-1][fresh] = 0.7 * items[fresh] + stand_ins(self._item_digests[fresh])
 
-        slots = np.array(Version(types=self.types).type_slots(graph.types.names), np.uint8)
-        window = graph.edges.take(slice(max(0, stop - reach), stop))
-        trainer = Trainer(window, slots, self._weights, self._seed)
+        numbers = np.arange(stop, dtype=np.int32)
+        window = graph.edges.take(numbers[positives(graph.edges, self._slots, numbers)][-reach:])
+        trainer = Trainer(window, self._slots, self._weights, self._seed)
         events = min(_PASSES * len(window.user), 2_500_000)
         trainer.fit(self._tuned, users, int(effort * max(events, 150_000)), effort**0.5, progress)
         self._weights = trainer.weights()
@@ -58,7 +60,7 @@ class Embedder:
 
     def _fit_ctdne(self, edges: Edges, effort: float, progress: Progress) -> tuple[Floats, Floats, Ints]:
         """The users' and the items' unit vectors by graph row, and how many edges each item has."""
-        graph, liked = self._graph, edges.role != NEGATIVE
+        graph, liked = self._graph, standing(edges, self._slots)
         count = len(graph.items)
         options = Options(
             dimensions=WIDTH,
@@ -88,6 +90,14 @@ class Embedder:
             _under_zeros(self._tuned, item_rows),
             nearest_rows(ctdne, np.append(0, activity[item_rows])),
         )
+
+
+def _learned_types(graph: Graph, stop: int) -> list[str]:
+    """The commonest types of the targets and the context among the first `stop` edges."""
+    types, roles = graph.edges.type[:stop], graph.edges.role[:stop]
+    targets, context = (np.bincount(types[roles == role], minlength=len(graph.types)) for role in (TARGET, CONTEXT))
+    uses = targets + context * (context >= _FEWEST_CONTEXT)
+    return [graph.types.names[row] for row in np.argsort(-uses, kind="stable")[:TYPES] if uses[row]]
 
 
 def _centred(vectors: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from ...storage.arrays import Doubles
 from ..evaluation.metrics import DEPTH, rank_of, reciprocal
 from ..progress import Progress
-from ..questions import ask, at_own_time, targets_in
+from ..questions import ask, at_own_time, likes_in
 from ..ranking.network import hand_set_network
 from ..ranking.ranker import Ranker
 from ..state import State
@@ -31,7 +31,7 @@ def judge(state: State, live: Version | None, start: int, stop: int, progress: P
     rival = live or replace(state.version, ranker=hand_set_network())
     states = [state, State(state.ledger, rival, signals=state.signals)]
     rankers = [Ranker(each) for each in states]
-    edges = targets_in(graph, start, stop, EVENTS)
+    edges = likes_in(graph, start, stop, EVENTS)
     if live:
         edges = edges[graph.edges.time[edges] >= live.until]
     ranks = np.zeros((len(edges), 2))

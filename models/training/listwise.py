@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...storage.arrays import Floats
 from ..progress import Progress
-from ..questions import after_previous, ask, at_own_time, targets_in
+from ..questions import after_previous, ask, at_own_time, likes_in
 from ..ranking.columns import COLUMNS, Column
 from ..ranking.network import HIDDEN, Network
 from ..ranking.ranker import Ranker
@@ -34,7 +34,7 @@ class Lists(NamedTuple):
 def collect(state: State, start: int, stop: int, seed: int, progress: Progress) -> Lists:
     """Lay out the events of a range, which the state then has passed. Those missing from the candidates are dropped."""
     graph, ranker, random = state.graph, Ranker(state), np.random.default_rng(seed)
-    edges = targets_in(graph, start, stop, EVENTS, seed)
+    edges = likes_in(graph, start, stop, EVENTS, seed)
     questions = at_own_time(edges) + after_previous(graph, edges[random.random(len(edges)) < _EARLY], start)
     features = np.zeros((len(questions), _LIST, COLUMNS), np.float16)
     offsets, lists = np.full((len(questions), _LIST), -1e4, np.float32), 0

@@ -21,7 +21,7 @@ from ...storage.ledger import Ledger
 from ..graphnets.history.fitting import NetworkFitter
 from ..graphnets.history.kinds import NO_NETWORKS, Wanted
 from ..progress import Progress, silent
-from ..questions import targets_in
+from ..questions import likes_in
 from ..ranking.network import hand_set_network
 from ..signals.counts import Signals
 from ..state import State
@@ -75,7 +75,7 @@ def train(
 
 def _cuts(graph: Graph, stop: int) -> list[int]:
     """The edges at which each of the ranker's stretches starts, and then the gate's."""
-    targets = targets_in(graph, 0, stop, stop)
+    targets = likes_in(graph, 0, stop, stop)
     if len(targets) < FEWEST_EVENTS:
         raise TooFewEventsError(f"training needs {FEWEST_EVENTS} events of a target type, and there are {len(targets)}")
     gate_start = len(targets) - min(int(len(targets) * _GATE_SHARE), gate.EVENTS)

@@ -1,22 +1,26 @@
 """What a prediction can be asked with, and how that becomes a query on the graph's rows."""
 
-from typing import Annotated, Any
+from typing import Annotated, NotRequired
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
+from typing_extensions import TypedDict
 
 from ...models.ranking.ranker import NO_ITEMS, Query
-from ...models.signals.pairs import EVERY_TYPE, LAST_BIT
 from ...models.state import State
 from ...storage import limits
 from ...storage.arrays import Ints
 from ...storage.catalogue import Selection
-from ...storage.feedback import NEGATIVE
+from ...storage.feedback import CONTEXT, IGNORED, IMPRESSION, NEGATIVE, TARGET, canonical
 from ...storage.graph import Edges, Graph
 from .fields import Count, EventType, Id, Number, Offset, Strict, Timestamp, one_error
 from .listing import Attributes, Categories, ListQuery, select
 
 Ids = Annotated[list[Id], Field(max_length=limits.RESULTS)]
+
+
+class Warned(TypedDict):
+    warnings: NotRequired[list[str]]
 
 
 class Options(Strict):
@@ -29,6 +33,10 @@ class Options(Strict):
     explain: bool = False
     temperature: float = Field(0, ge=0, le=100, description="Above 0, sample by probability ^ (1 / temperature).")
     seed: Offset | None = None
+
+    def warnings(self, graph: Graph) -> Warned:
+        """What the reply should say of the parts of the request that had no effect."""
+        return {}
 
 
 class TrendingQuery(Options, ListQuery):
@@ -73,6 +81,16 @@ class Filters(Options):
             return query
         return query._replace(candidates=_rows(graph, list(dict.fromkeys(self.candidates))))
 
+    def warnings(self, graph: Graph) -> Warned:
+        names, own = [] if isinstance(self.exclude_seen, bool) else self.exclude_seen, self._own_types()
+        unknown = (name for name in dict.fromkeys(names) if not graph.find_types(name) and canonical(name) not in own)
+        warnings = [f"exclude_seen: no event has the type {name!r}" for name in unknown]
+        return {"warnings": warnings} if warnings else {}
+
+    def _own_types(self) -> set[str]:
+        """The canonical types of the events that the request itself holds."""
+        return set()
+
 
 class PredictBody(Filters):
     user: Id | None = None
@@ -88,41 +106,64 @@ class PredictBody(Filters):
 
     def query(self, state: State) -> Query:
         graph, history = state.graph, self.history or []
-        # By name, since the store may not have met the type yet.
-        self.exclude += [event.item for event in history if self._rules_out(graph, event)]
         query = self.query_for(graph, self.user)
-        return query._replace(history=_edges(state, history, query)) if history else query
+        if not history:
+            return query
+        timed = _in_time_order(history, query.at, state.signals.clock)
+        # By name, since the store may not have met the type or the item yet.
+        self.exclude += self._ruled_out(graph, [event for _, event in timed])
+        return query._replace(history=_edges(graph, timed), excluded=_rows(graph, self.exclude))
 
-    def _rules_out(self, graph: Graph, event: PastEvent) -> bool:
-        seen = self.exclude_seen if isinstance(self.exclude_seen, bool) else (event.type or "") in self.exclude_seen
-        return seen or graph.meanings.of(event.type or "").code(event.value) == NEGATIVE
+    def _own_types(self) -> set[str]:
+        return {canonical(event.type or "") for event in self.history or ()}
+
+    def _ruled_out(self, graph: Graph, history: list[PastEvent]) -> list[str]:
+        """The items that were seen, and those whose last like or dislike is a dislike."""
+        named = set() if isinstance(self.exclude_seen, bool) else set(map(canonical, self.exclude_seen))
+        seen, verdicts = [], {}
+        for event in history:
+            role = _role(graph, event)
+            if canonical(event.type or "") in named or (
+                self.exclude_seen is True and role not in (IGNORED, IMPRESSION)
+            ):
+                seen.append(event.item)
+            if role in (TARGET, NEGATIVE):
+                verdicts[event.item] = role
+        return seen + [item for item, role in verdicts.items() if role == NEGATIVE]
 
 
 def _rows(graph: Graph, items: list[str]) -> Ints:
     return np.array([row for row in map(graph.items.find, items) if row >= 0], np.int32) if items else NO_ITEMS
 
 
-def _query(graph: Graph, options: Options, user: str | None, selection: Selection | None, seen: Any) -> Query:
-    types = (
-        EVERY_TYPE * seen
-        if isinstance(seen, bool)
-        else sum({1 << min(row, LAST_BIT) for row in map(graph.types.find, seen) if row >= 0})
-    )
+def _query(
+    graph: Graph, options: Options, user: str | None, selection: Selection | None, seen: bool | list[str]
+) -> Query:
+    types = () if isinstance(seen, bool) else tuple(row for name in seen for row in graph.find_types(name))
     row = -1 if user is None else graph.find_user(user)
-    return Query(row, options.at, None, selection, _rows(graph, options.exclude), types)
+    return Query(row, options.at, None, selection, _rows(graph, options.exclude), seen is True, types)
 
 
-def _edges(state: State, history: list[PastEvent], query: Query) -> Edges:
-    """Unknown items are left out. An event with no time is taken to be a minute before the one after it."""
-    graph, rows = state.graph, []
-    time = max(state.signals.clock, *(event.timestamp or 0 for event in history)) if query.at is None else query.at
+def _role(graph: Graph, event: PastEvent) -> int:
+    return graph.meanings.of(event.type or "").code(event.value)
+
+
+def _in_time_order(history: list[PastEvent], at: float | None, clock: float) -> list[tuple[float, PastEvent]]:
+    """Each event with its time. One that has none is taken to be a minute before the one after it."""
+    time, timed = max(clock, *(event.timestamp or 0 for event in history)) if at is None else at, []
     for event in reversed(history):
         time = time - 60 if event.timestamp is None else event.timestamp
-        item, kind = graph.items.find(event.item), graph.types.find(event.type or "")
-        if item >= 0:
-            role = graph.meanings.of(event.type or "").code(event.value)
+        timed.append((time, event))
+    timed.reverse()
+    return sorted(timed, key=lambda pair: pair[0])
+
+
+def _edges(graph: Graph, history: list[tuple[float, PastEvent]]) -> Edges:
+    """Unknown items are left out, and so is context of an unknown type."""
+    rows = []
+    for time, event in history:
+        item, kind, role = graph.items.find(event.item), graph.types.find(event.type or ""), _role(graph, event)
+        if item >= 0 and (kind >= 0 or role != CONTEXT):
             rows.append((item, time, max(0, kind), role, np.nan if event.value is None else event.value))
-    rows.reverse()
-    rows.sort(key=lambda row: row[1])
     names = "item", "time", "type", "role", "value"
     return graph.edges.unstored(**{name: [row[index] for row in rows] for index, name in enumerate(names)})

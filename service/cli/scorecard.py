@@ -43,12 +43,14 @@ def print_tables(report: dict[str, Any]) -> None:
     out.print(f"Trained on {report['trained_on']:,} events, tested on {report['tested_on']:,}. ± is a 95% interval.\n")
     for when, models in report["results"].items():
         overall = _table(_TIMES[when], "MRR@100", f"Recall@{k}", f"NDCG@{k}", "Coverage")
-        counts = (f"{label}\n{models['full'][split]['events']:,}" for split, label in _SPLITS.items())
+        events = {split: models["full"][split]["events"] for split in ("all", "liked", *_SPLITS)}
+        shown = _SPLITS | ({"liked": "Liked"} if events["liked"] < events["all"] else {})
+        counts = (f"{label}\n{events[split]:,}" for split, label in shown.items())
         by_split = _table("MRR@100 by kind of event, and how many there are", *counts)
         for model, splits in models.items():
             cells = (_cell(splits["all"], metric) for metric in ("mrr", "recall", "ndcg"))
             overall.add_row(_name(model), *cells, f"{splits['coverage']:.1%}")
-            by_split.add_row(_name(model), *(_cell(splits[split], "mrr") for split in _SPLITS))
+            by_split.add_row(_name(model), *(_cell(splits[split], "mrr") for split in shown))
         out.print(overall, by_split, soft_wrap=False)
 
 

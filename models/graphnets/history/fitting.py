@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ....storage.arrays import Ints
-from ....storage.feedback import NEGATIVE
 from ....storage.graph import Graph
 from ....storage.ids import digests
+from ...history import standing
 from ...progress import Progress
 from ...statics import rows_of
 from ...version import Version
@@ -57,7 +57,7 @@ class NetworkFitter:
 
     def _events(self, version: Version, stop: int) -> tuple[Ints, Ints]:
         """Users, and items as the networks number them."""
-        graph, window = self._graph, slice(max(0, stop - WINDOW), stop)
-        liked = graph.edges.role[window] != NEGATIVE
+        graph, edges = self._graph, self._graph.edges.take(slice(max(0, stop - WINDOW), stop))
+        liked = standing(edges, version.type_slots(graph.types.names))
         rows = rows_of(version.statics.item_digests, digests(graph.items.names)) - 1
-        return graph.edges.user[window][liked], rows[graph.edges.item[window][liked]]
+        return edges.user[liked], rows[edges.item[liked]]

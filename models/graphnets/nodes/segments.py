@@ -7,7 +7,7 @@ import numpy as np
 from ....storage.arrays import Ints
 from ....storage.classes import Kind
 from ....storage.errors import InputError
-from ....storage.feedback import NEGATIVE
+from ....storage.feedback import CONTEXT, TARGET
 from ....storage.graph import Graph
 from ...ctdne.embedding import Options, embed
 from ...progress import Progress, silent
@@ -39,12 +39,12 @@ def classify_graph(
 ) -> tuple[Ints, Classification]:
     """The rows that have an event, of which alone anything can be inferred, and their classes.
 
-    Events of a negative type and those of deleted items are left out. The vectors are fitted afresh, so that they
+    Only targets and context count, on items that are not deleted. The vectors are fitted afresh, so that they
     cover every node and need no model version.
     """
     find_device(training.device)
     edges = np.arange(max(0, graph.size - WINDOW), graph.size)
-    edges = edges[graph.edges.role[edges] != NEGATIVE]
+    edges = edges[np.isin(graph.edges.role[edges], (TARGET, CONTEXT))]
     edges = edges[graph.catalogue.present(graph.edges.item[edges])]
     own, other = (graph.edges.item, graph.edges.user) if labels.kind == "item" else (graph.edges.user, graph.edges.item)
     (rows, sources), (others, targets) = (np.unique(column[edges], return_inverse=True) for column in (own, other))

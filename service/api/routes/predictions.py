@@ -21,7 +21,7 @@ from ...engine.engine import Engine
 from ..context import Live, query_of_only
 from ..fields import Id
 from ..listing import Scored, metadata_of
-from ..queries import Filters, Options, PredictBody, PredictQuery, TrendingQuery
+from ..queries import Filters, Options, PredictBody, PredictQuery, TrendingQuery, Warned
 from ..replies import Json, ProblemsError, problems_in
 
 router = APIRouter(tags=["predictions"])
@@ -42,7 +42,7 @@ class Predicted(Scored):
     explanation: NotRequired[Why]
 
 
-class Prediction(TypedDict):
+class Prediction(Warned):
     items: list[Predicted]
     model: str | None
     offset: int
@@ -53,7 +53,7 @@ class UserItems(TypedDict):
     items: list[Predicted]
 
 
-class Predictions(TypedDict):
+class Predictions(Warned):
     results: list[UserItems]
     model: str | None
     offset: int
@@ -100,12 +100,14 @@ async def predict_for_many(engine: Live, asked: BatchBody) -> Json:
         )
         if len(results) % 4 == 0:
             await asyncio.sleep(0)
-    return Json({"results": results, "model": engine.state.model, "offset": offset})
+    return Json(
+        {"results": results, "model": engine.state.model, "offset": offset, **asked.warnings(engine.state.graph)}
+    )
 
 
 @router.get("/v1/trending", response_model=Prediction)
 async def trending(engine: Live, asked: Annotated[TrendingQuery, InQuery()]) -> Json:
-    """The items with most events of a target type lately. An event's weight halves every 1,400 events."""
+    """The items that most people have liked lately. A person's weight halves every 1,400 events."""
     await engine.reach(asked.min_offset)
     items = items_for(engine.ranker, asked.query(engine.state), asked, _TRENDING)
     return Json({"items": items, "model": engine.state.model, "offset": engine.offset})
@@ -114,7 +116,9 @@ async def trending(engine: Live, asked: Annotated[TrendingQuery, InQuery()]) -> 
 async def _answer(engine: Engine, asked: PredictQuery | PredictBody) -> Json:
     await engine.reach(asked.min_offset)
     items = items_for(engine.ranker, asked.query(engine.state), asked)
-    return Json({"items": items, "model": engine.state.model, "offset": engine.offset})
+    return Json(
+        {"items": items, "model": engine.state.model, "offset": engine.offset, **asked.warnings(engine.state.graph)}
+    )
 
 
 def items_for(ranker: Ranker, query: Query, asked: Options, network: Network | None = None) -> list[Predicted]:

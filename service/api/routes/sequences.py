@@ -4,13 +4,12 @@ from typing import ClassVar
 
 from fastapi import APIRouter
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ....models.ranking.columns import Source
 from ....models.sequences import DEFAULT_METHOD, LONGEST, Method, predict_sequence
 from ..context import Live
 from ..listing import Scored, metadata_of
-from ..queries import PredictBody
+from ..queries import PredictBody, Warned
 from ..replies import Json
 
 router = APIRouter(tags=["predictions"])
@@ -33,7 +32,7 @@ class Step(Scored):
     source: str
 
 
-class Sequence(TypedDict):
+class Sequence(Warned):
     items: list[Step]
     method: Method
     model: str | None
@@ -50,4 +49,5 @@ async def predict_in_order(engine: Live, asked: SequenceBody) -> Json:
         items.append(Step(item=state.graph.items.names[row], score=score, source=Source(source).name.lower()))
         if asked.metadata:
             items[-1]["metadata"] = metadata_of(state.graph, row)
-    return Json({"items": items, "method": asked.method, "model": state.model, "offset": engine.offset})
+    reply = {"items": items, "method": asked.method, "model": state.model, "offset": engine.offset}
+    return Json({**reply, **asked.warnings(state.graph)})

@@ -8,7 +8,6 @@ from nextedge.models.ranking.desk import CANDIDATES, TOUCHED
 from nextedge.models.ranking.network import HIDDEN, WORK_ROWS, Network, score
 from nextedge.models.ranking.ranker import Query, Ranker
 from nextedge.models.signals import links
-from nextedge.models.signals.pairs import EVERY_TYPE
 from nextedge.models.state import State
 from nextedge.storage import limits
 
@@ -49,8 +48,20 @@ def test_a_longer_list_starts_with_the_shorter_one_and_repeats_nothing(ranker):
 
 
 def test_excluding_seen_items_leaves_exactly_the_others(ranker):
-    ranked = ranker.rank(Query(0, seen_types=EVERY_TYPE), 1_000).items
+    ranked = ranker.rank(Query(0, exclude_seen=True), 1_000).items
     assert sorted(ranked) == list(range(3_000, len(ranker.state.graph.items)))
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_seen_items_are_exact_for_each_type_however_many_there_are(rare):
+    """User 0 meets more items through each of the last two types than a query has room to touch."""
+    many = TOUCHED + 1
+    types = [f"t{n}" for n in range(60 * rare)] + ["wanted"] * many + ["other"] * many
+    state = State(ledger_of([0] * len(types), range(len(types)), types=types))
+    state.advance()
+    query = Query(0, seen_types=(state.graph.types.find("wanted"),), candidates=np.arange(len(types), dtype=np.int32))
+    ranked = Ranker(state).rank(query._replace(candidates=query.candidates[::97].copy()), 1_000).items
+    assert sorted(ranked) == [item for item in range(0, len(types), 97) if types[item] != "wanted"]
 
 
 def test_a_query_leaves_nothing_behind_for_the_next(ranker):

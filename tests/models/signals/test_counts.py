@@ -1,6 +1,8 @@
+import tracemalloc
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from streams import ledger_of
@@ -8,8 +10,10 @@ from streams import ledger_of
 from nextedge.models.ranking.columns import Column
 from nextedge.models.ranking.network import trending_network
 from nextedge.models.ranking.ranker import Query, Ranker
-from nextedge.models.signals import links, popularity
+from nextedge.models.signals import links, pairs, popularity
 from nextedge.models.state import State
+from nextedge.storage.records import Events, Merge
+from nextedge.storage.store import Position
 
 
 def state_of(*columns, **optional):
@@ -54,7 +58,7 @@ def test_late_events_are_counted_as_of_their_own_time():
     state = state_of(range(len(items)), items, [*range(100, 20_105), *[150] * 50])
     best = Ranker(state).rank(Query(), 1, trending_network()).items[0]
     assert state.graph.items.names[best] == "inow"
-    assert state.signals.counts.items["count"][state.graph.items.find("iold")] == 50
+    assert state.signals.counts.items["people"][state.graph.items.find("iold")] == 50
 
 
 def test_frequent_successors_outlast_a_flood_of_rare_ones():
@@ -69,6 +73,60 @@ def test_the_pool_holds_exactly_the_most_active_items():
     counts = state_of(range(len(items)), items).signals.counts
     levels = counts.items["slow"]
     assert sorted(levels[counts.pool]) == sorted(levels)[-popularity.POOL :]
+
+
+def test_chained_merges_keep_no_copies_of_a_long_history():
+    state = state_of([0] * 10_000 + [*range(1, 4_001, 2)], [*range(10_000), *range(2_000)])
+    state.apply(Position(), Merge("u0", "u1", 0.0))
+    tracemalloc.start()
+    for user in range(1, 4_000):
+        state.apply(Position(), Merge(f"u{user}", f"u{user + 1}", 0.0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4e6
+    counts, user = state.signals.counts, state.graph.find_user("u0")
+    assert (user, len(state.graph.names_of("u7"))) == (state.graph.users.find("u4000"), 4_001)
+    assert np.count_nonzero(counts.pairs[:, pairs.KEY]) == counts.totals["pairs"] == 10_000
+    assert state.signals.by_user.of(user).tolist() == list(range(12_000))
+    assert not len(Ranker(state).rank(Query(user, exclude_seen=True), 10).items)
+
+
+_user, _time = st.sampled_from("abcd"), st.integers(0, 9)
+_event = st.tuples(_user, st.sampled_from("uvwxyz"), _time, st.sampled_from(["view", "view", "refund", "impression"]))
+
+
+@given(st.lists(st.one_of(_event, _event, _event, st.tuples(_user, _user)), min_size=20, max_size=80))
+def test_each_persons_latest_verdict_counts_once_whatever_the_order_of_events_and_merges(steps):
+    state = State()
+    for step in steps:
+        if len(step) == 2:
+            state.apply(Position(), Merge(*step, 0.0))
+        else:
+            state.apply(Position(), Events([step[0]], [step[1]], np.array([step[2]], float), types=[step[3]]))
+    state.advance()
+    graph, counts = state.graph, state.signals.counts
+    events = [(number, *step) for number, step in enumerate(step for step in steps if len(step) == 4)]
+    verdicts = {
+        (graph.find_user(user), graph.items.find(item)): (kind, edge)
+        for edge, user, item, _, kind in sorted(events, key=lambda event: event[3])
+        if kind != "impression"
+    }
+    for item, node in enumerate(counts.items[: len(graph.items)]):
+        ticks = counts.like_ticks[
+            [edge for (_, its), (kind, edge) in verdicts.items() if (its, kind) == (item, "view")]
+        ]
+        assert node["people"] == len(ticks)
+        assert np.exp(node["fast"]) == pytest.approx(1 + np.exp(ticks / popularity.FAST).sum(), rel=1e-4)
+    everything = np.arange(len(graph.items), dtype=np.int32)
+    for user in {user for user, _ in verdicts}:
+        hidden = set(everything) - set(Ranker(state).rank(Query(user, candidates=everything), 10).items)
+        assert hidden == {item for (whose, item), (kind, _) in verdicts.items() if (whose, kind) == (user, "refund")}
+
+
+def test_a_dislike_holds_and_is_lifted_from_beyond_the_history_that_is_read():
+    types = ["dislike", "dislike", "view", *[""] * 1_500]
+    state = state_of([0] * len(types), [0, 1, 1, *[2] * 1_500], types=types)
+    assert sorted(Ranker(state).rank(Query(0, candidates=np.arange(3, dtype=np.int32)), 10).items) == [1, 2]
 
 
 def test_pair_counts_cover_a_history_longer_than_the_one_that_is_read():

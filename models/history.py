@@ -1,0 +1,39 @@
+"""Which events the models take as a user's history."""
+
+import numpy as np
+
+from ..storage.arrays import Bytes, Ints, Mask
+from ..storage.feedback import CONTEXT, NEGATIVE, TARGET
+from ..storage.graph import Edges
+from ..storage.kernels import inlined, kernel
+
+
+@inlined
+def is_positive(edges: Edges, type_slots: Bytes, edge: int) -> bool:
+    """Whether an edge is a target, or context of a type that the version has learned, and so has a slot for."""
+    role = edges.role[edge]
+    return role == TARGET or (role == CONTEXT and type_slots[edges.type[edge]] > 0)
+
+
+def positives(edges: Edges, type_slots: Bytes, numbers: Ints) -> Mask:
+    """`is_positive` for each of these edges."""
+    mask = np.empty(len(numbers), np.bool_)
+    _mark_positives(edges, type_slots, numbers, mask)
+    return mask
+
+
+@kernel
+def _mark_positives(edges: Edges, type_slots: Bytes, numbers: Ints, mask: Mask) -> None:
+    for index, edge in enumerate(numbers):
+        mask[index] = is_positive(edges, type_slots, edge)
+
+
+def standing(edges: Edges, type_slots: Bytes) -> Mask:
+    """Of edges in time order, the positive ones, less those of pairs whose last like or dislike is a dislike."""
+    mask, negative = positives(edges, type_slots, np.arange(len(edges.user), dtype=np.int32)), edges.role == NEGATIVE
+    if not negative.any():
+        return mask
+    pairs = edges.user.astype(np.int64) << 32 | edges.item
+    newest_first = np.flatnonzero(negative | (edges.role == TARGET))[::-1]
+    verdicts = newest_first[np.unique(pairs[newest_first], return_index=True)[1]]
+    return mask & ~np.isin(pairs, pairs[verdicts[negative[verdicts]]])
