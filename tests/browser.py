@@ -1,9 +1,11 @@
 """Headless Chromium, driven as a reader would drive it."""
 
 import os
+from contextlib import suppress
 
 from harness import eventually, program
 from selenium import webdriver
+from selenium.common.exceptions import ElementClickInterceptedException
 from selenium.webdriver.common.by import By
 
 _OFFLINE = "--disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
@@ -47,7 +49,14 @@ class Browser:
         return self.until(lambda: self.driver.find_elements(By.CSS_SELECTOR, selector))[0]
 
     def click(self, label):
-        self.until(lambda: self.driver.find_elements(By.XPATH, f"//*[self::a or self::button][.='{label}']"))[0].click()
+        """Something may cover it for a moment, while the page scrolls."""
+
+        def clicked():
+            with suppress(ElementClickInterceptedException):
+                for found in self.driver.find_elements(By.XPATH, f"//*[self::a or self::button][.='{label}']"):
+                    return found.click() or True
+
+        self.until(clicked)
 
     def press(self, *keys):
         webdriver.ActionChains(self.driver, duration=0).send_keys(*keys).perform()

@@ -140,7 +140,8 @@ def test_a_read_key_shows_everything_and_markup_stays_text(page, tmp_path):
 
 def test_the_reference_calls_the_api_with_nothing_from_elsewhere(page, shop):
     page.open(f"{shop.url}/docs#/operations/healthz_healthz_get")
-    page.driver.execute_script("arguments[0].click()", page.find(".try-out__btn"))  # the page may still be scrolling
+    page.find(".try-out__btn")
+    page.click(page.texts(".try-out__btn")[0])
     page.click("Execute")
     page.shows('"ok"', ".live-responses-table")
     loaded = page.script("return performance.getEntriesByType('resource').map((entry) => entry.name)")
