@@ -21,7 +21,7 @@ def bytes_to_apply(state: State, record: Record, size: int) -> int:
     if isinstance(record, Events):
         totals = counts.totals[0]
         wanted += [
-            (graph.size + rows, graph.edges.columns),
+            (graph.size + rows, (*graph.edges.columns, counts.like_ticks)),
             (graph.feature_rows + (0 if record.features is None else len(record.features)), (graph.edges.features,)),
             (len(graph.users) + rows, (counts.users, vectors.users)),
             (int(totals["linked"]) + rows + 2, (counts.links,)),
