@@ -66,7 +66,7 @@ def _select(desk: Desk, counts: Counts, history: History) -> None:
     edges, numbers, summary = history.edges, history.numbers, desk.summary[0]
     read = events = touched = 0
     for index in range(len(numbers) - 1, max(len(numbers) - SCANNED, 0) - 1, -1):
-        edge = np.uint32(numbers[index])
+        edge = numbers[index]
         _prefetch_edge(edges, numbers[max(index - _AHEAD, 0)])
         item, role = edges.item[edge], edges.role[edge]
         if role != NEGATIVE and not is_positive(edges, history.type_slots, edge):

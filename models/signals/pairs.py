@@ -80,7 +80,7 @@ def of_edge(edges: Edges, edge: int, positive: bool, is_verdict: bool) -> int:
     kind, role = edges.type[edge], edges.role[edge]
     flags = (1 << np.int64(kind) if kind < TYPE_BITS else 0) | SEEN * (role not in (IGNORED, IMPRESSION)) | _OCCURRED
     verdict = (np.int64(edge) + 1) * is_verdict << _VERDICT_SHIFT | DISLIKED * (role == NEGATIVE)
-    return flags | np.int64(positive) << _COUNT_SHIFT | verdict  # type: ignore[return-value]
+    return flags | np.int64(positive) << _COUNT_SHIFT | verdict
 
 
 @inlined
