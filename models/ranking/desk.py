@@ -41,9 +41,12 @@ SUMMARY = np.dtype(
         for name in ("repeats", "seen_odds", "popularity", "best", "stay", "gap", "stays", "forward", "backward")
     ]
     + [(name, "i4") for name in ("user", "holder", "count", "events", "past", "visit", "basket", "run")]
-    + [(name, "i4") for name in ("stepped", "touched", "candidates")]
+    + [(name, "i4") for name in ("passed", "stepped", "touched", "candidates")]
 )
-"""`touched` is the last row of `Desk.evidence` in use, and `stepped` the last that can have transitions."""
+"""`touched` is the last row of `Desk.evidence` in use, and `stepped` the last that can have transitions.
+
+`passed` is an item that the user has just rated low amid likes, or -1.
+"""
 
 
 class Desk(NamedTuple):

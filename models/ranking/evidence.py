@@ -21,6 +21,7 @@ SOURCES = 24  # how many of the last items have their links followed
 _REACHED = 2_048  # but no more once they have led to this many items
 NEAR, FAR = 0.7, 0.93  # how their weight falls from one to the next
 _AHEAD = 32  # events
+_LOW_RUN = 3  # low ratings in a row, up to which the last one still tells where in a list the user is
 SCANNED = 32 * limits.HISTORY  # events, among which those that count are looked for
 CROWD = 50  # people. No item is offered to so many on the word of one
 _RECENT, _HABIT = 0.8, 0.99  # how an event's weight falls from one to the next
@@ -61,6 +62,18 @@ def _prefetch_edge(edges: Edges, edge: int) -> None:
 
 
 @inlined
+def _passed_item(newest_first: Ints, history: History) -> int:
+    """The item of the last event, if that is a low rating of a learned type that closely follows a like. Else -1."""
+    edges = history.edges
+    for edge in newest_first[1 : _LOW_RUN + 1]:
+        last = newest_first[0]
+        is_low = edges.role[last] == NEGATIVE and history.type_slots[edges.type[last]] > 0
+        if is_low and edges.role[edge] == TARGET and edges.time[last] - edges.time[edge] <= VISIT_SECONDS:
+            return edges.item[last]  # type: ignore[no-any-return]
+    return -1
+
+
+@inlined
 def _select(desk: Desk, counts: Counts, history: History) -> None:
     """Find the latest positive events, less those on items that the user disliked last, which are ruled out."""
     edges, numbers, summary = history.edges, history.numbers, desk.summary[0]
@@ -85,6 +98,7 @@ def _select(desk: Desk, counts: Counts, history: History) -> None:
                 pairs.facts_of(counts.pairs, summary["holder"], evidence["item"]) & pairs.DISLIKED != 0
             )
         evidence["taken"] = evidence["verdict"] < 0
+    summary["passed"] = _passed_item(desk.recalled[:read], history)
     for edge in desk.recalled[:read]:
         desk.recalled[events] = edge
         events += edges.role[edge] != NEGATIVE and desk.evidence[place_of(desk, edges.item[edge])]["verdict"] >= 0

@@ -4,13 +4,13 @@ import numpy as np
 
 from ...storage.arrays import Floats, Rows
 from ...storage.kernels import inlined, shared
-from ..signals import pairs
+from ..signals import links, pairs
 from ..signals.counts import Counts, prefetch_item
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count, log_total
 from ..simd import WIDTH, load, prefetch, rough_log2, splat, store
 from .columns import FIRST_PLAIN, FIRST_SHARE, FLOOR, Column
 from .desk import Desk, place_of
-from .evidence import CROWD, cooccurrence_share, own_share, transition_share
+from .evidence import CROWD, cooccurrence_share, link_scale, own_share, support_needed, transition_share
 
 _NEVER = 1e9  # seconds
 _LAST_PLACES = 20.0  # a handicap that puts a candidate after those that have none
@@ -42,6 +42,8 @@ def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
         _describe_pair(desk, counts, slot)
         _describe_item(desk, counts, slot)
         _describe_links(desk, slot, everything)
+        if summary["passed"] >= 0:
+            _describe_passed(desk, counts, slot)
         desk.handicaps[slot] = _handicap(desk, counts, slot)
     for block in range(0, summary["candidates"], WIDTH):
         _describe_user(desk, counts, block)
@@ -132,6 +134,21 @@ def _describe_links(desk: Desk, slot: int, everything: tuple[float, float]) -> N
     features[Column.BEHIND_FAR, slot] = evidence["behind_far"]
     own, transition, cooccurrence, trending = blend(desk, slot, everything)
     features[Column.BLEND, slot] = 10 * (own + transition + cooccurrence + trending)
+
+
+@inlined
+def _describe_passed(desk: Desk, counts: Counts, slot: int) -> None:
+    """Somebody who rates their way through a list goes on from the last item, liked or not.
+
+    That item proposes no candidate and has no part in the blend, so it only reorders what likes have led to.
+    """
+    features, item, passed = desk.features, desk.candidates[slot], desk.summary[0]["passed"]
+    row, scale, support = counts.items[passed]["links"], link_scale(counts, passed), support_needed(counts, passed)
+    features[Column.NEXT_BUT_ONE, slot] = features[Column.NEXT, slot]
+    features[Column.NEXT, slot] = scale * links.weight_of(counts.links, row, links.NEXT, item, support)
+    features[Column.PREVIOUS, slot] = scale * links.weight_of(counts.links, row, links.PREVIOUS, item, support)
+    features[Column.AHEAD_LAST, slot] = scale * links.weight_of(counts.links, row, links.AHEAD, item, support)
+    features[Column.BEHIND_LAST, slot] = scale * links.weight_of(counts.links, row, links.BEHIND, item, support)
 
 
 @inlined

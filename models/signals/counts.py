@@ -18,6 +18,7 @@ from .popularity import MEDIUM, SLOW, raised
 WINDOW = 10  # how many of a user's last items a new one is linked with
 _FADE = 0.9  # of a link's weight, for each item in between
 _TICKS_PER_MARK = 64
+_REPEAT, _LOW = 1, 2  # the flags of an entry of `recent`: the item had been met before; it was rated low
 _BURST = 100  # ticks that one user may supply, beyond half of them all
 
 USER = np.dtype(
@@ -25,7 +26,7 @@ USER = np.dtype(
         ("last_time", "f8"),
         ("count", "i4"),  # of positive events
         ("repeats", "i4"),
-        ("recent", "i4", WINDOW),  # one more than each last item, newest first, and negated if it was a repeat
+        ("recent", "i4", WINDOW),  # the last items, newest first, as `_entry` packs them
         ("holder", "i4"),  # the number that their pairs are kept under, less their own row
         ("paid_at", "i4"),  # the tick by which others will have matched the ticks that this user supplied
     ]
@@ -210,31 +211,44 @@ def _count_value(item: Row, value: float) -> None:
 
 
 @inlined
+def _entry(item: int, flags: int) -> int:
+    return item + 1 << 2 | flags
+
+
+@inlined
+def _item_in(entry: int) -> int:
+    """-1 for an empty entry."""
+    return (entry >> 2) - 1
+
+
+@inlined
 def _link(counts: Counts, user: int, item: int, weight: float, repeat: bool) -> None:
     row, recent, forward = counts.items[item]["links"], counts.users[user]["recent"], links.mark_of(user, repeat)
     for distance in range(WINDOW):
-        earlier, backward = abs(recent[distance]) - 1, links.mark_of(user, recent[distance] < 0)
+        earlier, backward = _item_in(recent[distance]), links.mark_of(user, recent[distance] & _REPEAT != 0)
         if earlier < 0:
             return
-        earlier_row = counts.items[earlier]["links"]
+        earlier_row, liked = counts.items[earlier]["links"], recent[distance] & _LOW == 0
         if distance == 0:
             links.strengthen(counts.links, earlier_row, links.NEXT, item, weight, forward)
             if earlier == item:
                 return
-            links.strengthen(counts.links, row, links.PREVIOUS, earlier, weight, backward)
+            if liked:
+                links.strengthen(counts.links, row, links.PREVIOUS, earlier, weight, backward)
         if earlier != item:
             links.strengthen(counts.links, earlier_row, links.AHEAD, item, weight, forward)
-            links.strengthen(counts.links, row, links.BEHIND, earlier, weight, backward)
+            if liked:
+                links.strengthen(counts.links, row, links.BEHIND, earlier, weight, backward)
         weight *= _FADE
 
 
 @inlined
-def _remember(recent: Ints, item: int, repeat: bool) -> None:
+def _remember(recent: Ints, item: int, flags: int) -> None:
     """A run of one item is kept once."""
-    if abs(recent[0]) != item + 1:
+    if _item_in(recent[0]) != item:
         for distance in range(WINDOW - 1, 0, -1):
             recent[distance] = recent[distance - 1]
-        recent[0] = -item - 1 if repeat else item + 1
+        recent[0] = _entry(item, flags)
 
 
 @inlined
@@ -242,7 +256,7 @@ def _forget(recent: Ints, item: int) -> None:
     kept = 0
     for distance in range(WINDOW):
         entry, recent[distance] = recent[distance], 0
-        if abs(entry) != item + 1:
+        if _item_in(entry) != item:
             recent[kept], kept = entry, kept + 1
 
 
@@ -268,7 +282,18 @@ def _count_positive(counts: Counts, edges: Edges, edge: int, known: int, latest:
         user["last_time"] = time
         if is_target:
             _link(counts, row, item, link_weight(tick), repeat)
-        _remember(user["recent"], item, repeat)
+        _remember(user["recent"], item, _REPEAT * repeat)
+
+
+@inlined
+def _count_negative(counts: Counts, edges: Edges, edge: int, known: int) -> None:
+    """No link may lead to the item. A low rating is still a step on the user's way, so links may lead on from it."""
+    user, item = counts.users[edges.user[edge]], edges.item[edge]
+    _forget(user["recent"], item)
+    is_rating = not np.isnan(edges.value[edge]) and pairs.verdict_in(known) < 0
+    if is_rating and counts.items[item]["links"] and edges.time[edge] >= user["last_time"]:
+        counts.items[item]["weight"] += link_weight(counts.totals[0]["ticks"])
+        _remember(user["recent"], item, _LOW)
 
 
 @inlined
@@ -281,10 +306,10 @@ def prefetch_item(counts: Counts, item: int) -> None:
 @inlined
 def _prefetch_links(counts: Counts, recent: Ints, item: int) -> None:
     row = counts.items[item]["links"]
-    prefetch(counts.links, row, links.first_way(links.PREVIOUS, abs(recent[0]) - 1))
-    prefetch(counts.links, counts.items[max(abs(recent[0]) - 1, 0)]["links"], links.first_way(links.NEXT, item))
+    prefetch(counts.links, row, links.first_way(links.PREVIOUS, _item_in(recent[0])))
+    prefetch(counts.links, counts.items[max(_item_in(recent[0]), 0)]["links"], links.first_way(links.NEXT, item))
     for distance in range(WINDOW):
-        earlier = max(abs(recent[distance]) - 1, 0)
+        earlier = max(_item_in(recent[distance]), 0)
         prefetch(counts.links, counts.items[earlier]["links"], links.first_way(links.AHEAD, item))
         prefetch(counts.links, row, links.first_way(links.BEHIND, earlier))
 
@@ -319,7 +344,7 @@ def _advance(counts: Counts, edges: Edges, type_slots: Bytes, start: int, stop: 
         if positive:
             _count_positive(counts, edges, edge, known, latest)
         elif latest:
-            _forget(counts.users[user]["recent"], item)
+            _count_negative(counts, edges, edge, known)
         if latest:
             _overrule(counts, item, known, positive)
     return stop

@@ -44,6 +44,14 @@ def test_a_late_event_makes_no_transition_and_is_not_the_last_item():
     assert successors(state, "late") == set()
 
 
+def test_links_lead_on_from_a_low_rating_and_never_to_it():
+    stars = np.float32([5, 5, 1, 5])
+    state = state_of([0, 1, 1, 1], ["low", "a", "low", "b"], types=["rating"] * 4, values=stars)
+    assert (successors(state, "a"), successors(state, "low")) == (set(), {"ib"})
+    table = state.signals.counts.links
+    assert state.graph.items.find("ilow") not in table["item"][table["weight"] > 0]
+
+
 def test_a_basket_keeps_its_order():
     state = state_of([1, 1, 1], ["a", "b", "c"], [5, 5, 5])
     assert (successors(state, "a"), successors(state, "b")) == ({"ib"}, {"ic"})
