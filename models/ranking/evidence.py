@@ -69,7 +69,7 @@ def _passed_item(newest_first: Ints, history: History) -> int:
         last = newest_first[0]
         is_low = edges.role[last] == NEGATIVE and history.type_slots[edges.type[last]] > 0
         if is_low and edges.role[edge] == TARGET and edges.time[last] - edges.time[edge] <= VISIT_SECONDS:
-            return edges.item[last]  # type: ignore[no-any-return]
+            return edges.item[last]
     return -1
 
 

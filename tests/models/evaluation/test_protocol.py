@@ -29,9 +29,10 @@ def test_an_item_that_is_new_scores_zero():
 
 def test_events_fall_in_the_right_splits():
     users, items, times = [0] * 36 + [0, 0, 1, 1], [0] * 36 + [0, 1, 0, 0], [*range(36), 40, 40, 41, 42]
-    splits = evaluate(ledger_of(users, items, times), {"full": Version()})["results"]["at_event"]["full"]
+    ledger = ledger_of(users, items, times, types=["rating"] * 40, values=np.float32([5] * 39 + [1]))
+    splits = evaluate(ledger, {"full": Version()})["results"]["at_event"]["full"]
     counts = {split: figures["events"] for split, figures in splits.items() if split != "coverage"}
-    assert counts == {"all": 4, "repeat": 2, "first_time": 2, "new_user": 1, "basket_first": 3}
+    assert counts == {"all": 4, "liked": 3, "repeat": 2, "first_time": 2, "new_user": 1, "basket_first": 3}
 
 
 def test_metrics_of_known_ranks():
