@@ -2,7 +2,7 @@
 
 ID_LENGTH = 256
 TYPE_LENGTH = 64
-EVENT_TYPES = 48  # one bit each in a pair's record; events with no type count as one
+EVENT_TYPES = 48  # in one request's list; a store has any number
 FEATURES = 1024
 MAGNITUDE = 1e30  # of `value` and each feature, so that they stay finite as float32
 
