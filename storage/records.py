@@ -269,8 +269,13 @@ def batch_of(record: Record) -> str | None:
     return record.batch if isinstance(record, Events | Items | Merge) else None
 
 
+def has_checksum(payload: bytes) -> bool:
+    """Every format has one, except format 1."""
+    return payload[:1] != b"\x01"
+
+
 def _body(payload: bytes) -> memoryview:
-    return memoryview(payload)[1 if payload[:1] == b"\x01" else _CHECKSUM.stop :]
+    return memoryview(payload)[_CHECKSUM.stop if has_checksum(payload) else 1 :]
 
 
 def kind_of(payload: bytes) -> str | None:
@@ -292,7 +297,7 @@ def encode(record: Record) -> bytes:
 
 def verify(payload: bytes, offset: int) -> None:
     """Raises as `decode` would, but decodes only a record that has no checksum."""
-    if payload[:1] == b"\x01":
+    if not has_checksum(payload):
         decode(payload, offset)
     elif not payload or payload[_CHECKSUM] != xxh3_64_digest(_body(payload), payload[0]):
         raise DamagedError(offset, "its checksum is wrong")
@@ -302,7 +307,7 @@ def verify(payload: bytes, offset: int) -> None:
 
 def decode(payload: bytes, offset: int = 0) -> Record:
     """`offset` is for the message, should the record be damaged."""
-    if payload[:1] != b"\x01":
+    if has_checksum(payload):
         verify(payload, offset)
     try:
         record: Record = _decoder.decode(_body(payload))

@@ -44,7 +44,7 @@ def examine(store: Store) -> Findings:
         store.check_integrity()
         missing = store.missing()
     for (offset, _), payload in entries(store):
-        count, unchecked = count + 1, unchecked + (payload[:1] == b"\x01")
+        count, unchecked = count + 1, unchecked + (not records.has_checksum(payload))
         try:
             records.decode(payload, offset)
         except DamagedError as error:
