@@ -18,8 +18,8 @@ from nextedge.models.risk.quality import auc
 from nextedge.models.risk.training import fit_forecast, histories_of, past_features
 from nextedge.models.training.embeddings import Embedder
 from nextedge.storage.files.events import read_events
-from nextedge.storage.ledger import Ledger
-from nextedge.storage.records import Events
+from nextedge.storage.ledger.ledger import Ledger
+from nextedge.storage.log.records import Events
 
 CHURN_DAYS = {"online-retail": 30, "completejourney": 14}
 RESAMPLES, SNAPSHOTS = 1_000, 5

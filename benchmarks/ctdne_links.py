@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from nextedge.models.ctdne.embedding import Options, embed
-from nextedge.storage.arrays import Doubles, Floats, Ints
+from nextedge.storage.compute.arrays import Doubles, Floats, Ints
 
 PUBLISHED = {
     "ia-contact": 0.913,

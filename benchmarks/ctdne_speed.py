@@ -14,7 +14,7 @@ from nextedge.models.ctdne.graph import walk_graph
 from nextedge.models.ctdne.sampling import random_stream
 from nextedge.models.ctdne.skipgram import train
 from nextedge.models.ctdne.walks import Walks, draw_walks, plan
-from nextedge.storage.arrays import Floats
+from nextedge.storage.compute.arrays import Floats
 
 from .ctdne_links import Network, link_auc, read_network
 from .rows import Row, print_table

@@ -10,10 +10,10 @@ import numpy as np
 
 from nextedge.models.evaluation import metrics
 from nextedge.models.evaluation.protocol import cuts
+from nextedge.models.evaluation.queries import ask, at_own_time, targets_in
 from nextedge.models.graphnets.history.kinds import ENCODERS, Wanted
-from nextedge.models.questions import ask, at_own_time, targets_in
 from nextedge.models.ranking.ranker import Ranker
-from nextedge.models.state import State
+from nextedge.models.state.state import State
 from nextedge.models.training.pipeline import train
 
 from .interactions import chosen_sets

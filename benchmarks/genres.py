@@ -14,7 +14,7 @@ from nextedge.models.graphnets.nodes.classify import Training
 from nextedge.models.graphnets.nodes.segments import categories_of, classify_graph
 from nextedge.service.jobs.evaluation import ledger_of
 from nextedge.storage.files.events import read_events
-from nextedge.storage.records import Item, Items
+from nextedge.storage.log.records import Item, Items
 
 
 def main():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nextedge.service.jobs.evaluation import ledger_of
 from nextedge.storage.files.events import read_events
-from nextedge.storage.ledger import Ledger
+from nextedge.storage.ledger.ledger import Ledger
 
 SETS = "wikipedia", "ml-100k", "yoochoose-100k"
 

@@ -12,11 +12,11 @@ import torch
 from torch.nn.functional import normalize
 
 from nextedge.models.jodie.cells import context_length, initial_weights
-from nextedge.models.jodie.dynamics import Dynamics
+from nextedge.models.jodie.state import JodieState
 from nextedge.models.jodie.training import Trainer
-from nextedge.models.statics import stand_ins
-from nextedge.models.version import Version
-from nextedge.storage.graph import Graph
+from nextedge.models.state.version import Version
+from nextedge.models.static_embeddings import hash_embeddings
+from nextedge.storage.graph.graph import Graph
 from nextedge.storage.ids import digests
 
 from .interactions import read_set
@@ -38,7 +38,7 @@ def _training_row(name: str, graph: Graph) -> Row:
         if plain:
             trainer.recur, trainer.softmax = plain_torch.t_batches, plain_torch.softmax
             trainer.predict = plain_torch.prediction
-        vectors = stand_ins(digests([*graph.items.names, ""])), np.zeros((len(graph.users), 64), np.float32)
+        vectors = hash_embeddings(digests([*graph.items.names, ""])), np.zeros((len(graph.users), 64), np.float32)
         trainer.fit(*vectors, 3_000, 1.0)
         weights.append(trainer.weights().cells)
         fits.append(partial(trainer.fit, *vectors, EVENTS, 1.0))
@@ -62,7 +62,7 @@ def _one_by_one(graph: Graph, count: int) -> None:
 
 
 def _update_row(graph: Graph) -> Row:
-    dynamics, version = Dynamics(), Version()
+    dynamics, version = JodieState(), Version()
     dynamics.reserve(graph, version)
     dynamics.advance(graph.edges, version.jodie, 1)
     ours = graph.size / _seconds(lambda: dynamics.advance(graph.edges, version.jodie, graph.size))

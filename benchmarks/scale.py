@@ -14,7 +14,7 @@ import polars as pl
 
 from nextedge.service.engine import recovery
 from nextedge.service.engine.warmup import compile_kernels
-from nextedge.storage.locations import open_store
+from nextedge.storage.log.locations import open_store
 
 from .load import NEXTEDGE, Server, environment, gigabytes, posts, predictions, run, timed, wrk
 from .rows import Row, print_table

@@ -10,12 +10,12 @@ from typing import get_args
 import numpy as np
 
 from nextedge.models.evaluation.protocol import cuts
+from nextedge.models.evaluation.queries import ask, at_own_time
 from nextedge.models.graphnets.history.histories import Histories
 from nextedge.models.graphnets.history.kinds import Wanted
-from nextedge.models.questions import ask, at_own_time
 from nextedge.models.ranking.ranker import Ranker
-from nextedge.models.sequences import Method, predict_sequence
-from nextedge.models.state import State
+from nextedge.models.ranking.sequences import Method, predict_sequence
+from nextedge.models.state.state import State
 from nextedge.models.training.pipeline import train
 
 from .interactions import chosen_sets

@@ -19,7 +19,7 @@ import polars as pl
 from nextedge.service.engine import recovery
 from nextedge.service.engine.warmup import compile_kernels
 from nextedge.storage.files.events import read_events
-from nextedge.storage.locations import open_store
+from nextedge.storage.log.locations import open_store
 
 from .interactions import data_file
 from .load import Server, empty_server, posts, predictions, run, timed, wrk

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..storage.arrays import Bytes, Ints, Mask
+from ..storage.compute.arrays import Bytes, Ints, Mask
+from ..storage.compute.kernels import inlined, kernel
 from ..storage.feedback import CONTEXT, NEGATIVE, TARGET
-from ..storage.graph import Edges
-from ..storage.kernels import inlined, kernel
+from ..storage.graph.graph import Edges
 
 
 @inlined

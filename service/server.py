@@ -12,11 +12,11 @@ from typing import Any
 
 import uvicorn
 
-from ..storage import records
 from ..storage.errors import ConflictError, InputError
-from ..storage.locations import open_store
-from ..storage.replay import settings_of
-from ..storage.store import Store
+from ..storage.ledger.replay import settings_of
+from ..storage.log import records
+from ..storage.log.locations import open_store
+from ..storage.log.store import Store
 from .api.access import Access, is_loopback
 from .api.app import create_app
 from .logs import log, start_logging

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from .arrays import Ints, Longs
+from .compute.arrays import Ints, Longs
 
 
 def digests(names: Sequence[str]) -> Longs:

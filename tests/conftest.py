@@ -22,8 +22,8 @@ def server(tmp_path):
 @pytest.fixture(scope="session")
 def _trained_once(tmp_path_factory, worker_id):
     from nextedge.service.demo.shop import catalogue
-    from nextedge.storage import records
-    from nextedge.storage.locations import open_store
+    from nextedge.storage.log import records
+    from nextedge.storage.log.locations import open_store
 
     shared = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
     with FileLock(shared / "trained.lock"):

@@ -5,8 +5,8 @@ from itertools import islice
 import numpy as np
 
 from nextedge.service.demo.shop import touches
-from nextedge.storage.ledger import Ledger
-from nextedge.storage.records import Events
+from nextedge.storage.ledger.ledger import Ledger
+from nextedge.storage.log.records import Events
 
 START = 1_700_000_000
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import config
 from numpy.typing import NDArray
 
-from ...storage.arrays import Doubles, Ints
+from ...storage.compute.arrays import Doubles, Ints
 from ..progress import Progress, silent
 from .graph import WalkGraph, walk_graph
 from .options import Options

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...storage.arrays import Doubles, Ints
-from ...storage.kernels import kernel
+from ...storage.compute.arrays import Doubles, Ints
+from ...storage.compute.kernels import kernel
 from .options import Options
 from .sampling import Sampler, sampler
 

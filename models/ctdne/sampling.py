@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...storage.arrays import Doubles, Ints
-from ...storage.kernels import inlined
+from ...storage.compute.arrays import Doubles, Ints
+from ...storage.compute.kernels import inlined
 from .options import Distribution
 
 Stream = NDArray[np.uint64]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Floats, Ints, zeros
-from ...storage.kernels import inlined, kernel
-from ..simd import WIDTH, load, prefetch, splat, store, tanh, total
+from ...storage.compute.arrays import Floats, Ints, zeros
+from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.simd import WIDTH, load, prefetch, splat, store, tanh, total
 from .sampling import Stream, below
 from .walks import Walks
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Ints
-from ...storage.kernels import inlined, kernel
+from ...storage.compute.arrays import Ints
+from ...storage.compute.kernels import inlined, kernel
 from .graph import BACK, END, FIRST, NODE, WalkGraph
 from .options import Options
 from .sampling import Stream, below, draw

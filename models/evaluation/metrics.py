@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...storage.arrays import Doubles, Ints
+from ...storage.compute.arrays import Doubles, Ints
 
 DEPTH = 100
 

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ...storage.arrays import Ints, Mask
+from ...storage.compute.arrays import Ints, Mask
 from ...storage.errors import InputError
 from ...storage.feedback import TARGET
-from ...storage.graph import Graph
-from ...storage.ledger import Ledger
+from ...storage.graph.graph import Graph
+from ...storage.ledger.ledger import Ledger
 from ..progress import Progress, silent
-from ..questions import Question, after_previous, ask, at_own_time, previous_edges, targets_in
 from ..ranking.ranker import Ranker
-from ..state import State
-from ..version import Version
-from . import metrics, rivals
+from ..state.state import State
+from ..state.version import Version
+from . import baselines, metrics
+from .queries import Question, after_previous, ask, at_own_time, previous_edges, targets_in
 
 QUERY_TIMES = "at_event", "after_previous"
 
@@ -55,7 +55,7 @@ def evaluate(
                     for split, rows in splits.items()
                 },
             }
-            for column, model in enumerate([*versions, *rivals.NAMES])
+            for column, model in enumerate([*versions, *baselines.NAMES])
         }
     overall = results["at_event"][next(iter(versions))]["all"]
     return {
@@ -77,7 +77,7 @@ def _answer(
     first = State(ledger, versions[0])
     states = [first, *(State(ledger, version, signals=first.signals) for version in versions[1:])]
     rankers = [Ranker(state) for state in states]
-    others, models = rivals.Rivals(rankers[0], k), len(versions) + len(rivals.NAMES)
+    others, models = baselines.Rivals(rankers[0], k), len(versions) + len(baselines.NAMES)
     ranks = np.zeros((len(questions), models), np.int32)
     shown = np.zeros((len(QUERY_TIMES), models, len(ledger.graph.items) + 1), np.bool_)
     for number, (question, query, item) in enumerate(ask(states, questions)):

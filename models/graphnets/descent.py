@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ...storage.artifacts.registry import Tensors
 from ...storage.errors import FormatError, InputError
-from ...storage.registry import Tensors
 from ..progress import Progress, silent
 
 

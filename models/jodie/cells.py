@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Bytes, Floats, aligned
-from ...storage.graph import Edges
-from ...storage.kernels import inlined
-from ..dense import Four, Sums, add_products, no_sums
-from ..simd import WIDTH, Lanes, load, prefetch, splat, tanh, total
+from ...storage.compute.arrays import Bytes, Floats, aligned
+from ...storage.compute.dense import Four, Sums, add_products, no_sums
+from ...storage.compute.kernels import inlined
+from ...storage.compute.simd import WIDTH, Lanes, load, prefetch, splat, tanh, total
+from ...storage.graph.graph import Edges
 
 # The rows of `Weights.cells`. Its first 64 columns are the user's cell, and the rest the item's.
 USER, ITEM, STATIC, CONTEXT = range(0, 4 * WIDTH, WIDTH)

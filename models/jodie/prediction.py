@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ...storage.arrays import Floats, Ints, aligned, zeros
-from ...storage.kernels import kernel
-from ..dense import add_outer, multiply
-from ..simd import WIDTH, load, splat, store
+from ...storage.compute.arrays import Floats, Ints, aligned, zeros
+from ...storage.compute.dense import add_outer, multiply
+from ...storage.compute.kernels import kernel
+from ...storage.compute.simd import WIDTH, load, splat, store
 from .cells import projected
 
 # The layer's inputs, by their first column. No gradient goes to the last.

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...storage.arrays import Bytes, Floats, Ints, aligned, zeros
-from ...storage.graph import Edges
-from ...storage.kernels import inlined, kernel
-from ..dense import add_outer, multiply
-from ..simd import WIDTH
+from ...storage.compute.arrays import Bytes, Floats, Ints, aligned, zeros
+from ...storage.compute.dense import add_outer, multiply
+from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.simd import WIDTH
+from ...storage.graph.graph import Edges
 from . import cells
 from .cells import CONTEXT, ITEM, STATIC, USER, Inputs
 from .schedule import in_fours

@@ -5,9 +5,9 @@ Every node still meets its events in their own order, so the states are exactly 
 
 import numpy as np
 
-from ...storage.arrays import Ints
-from ...storage.kernels import inlined, kernel
-from ..dense import Four
+from ...storage.compute.arrays import Ints
+from ...storage.compute.dense import Four
+from ...storage.compute.kernels import inlined, kernel
 
 _SLOTS = 4_096  # nodes that share one are taken for the same node, which costs only speed
 _REACH = 1_024  # groups that an event may move ahead by

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ...storage.arrays import Floats, Ints, zeros
-from ...storage.kernels import inlined, kernel
-from ..dense import add_outer, multiply
-from ..simd import WIDTH, Lanes, exp, load, prefetch_row, splat, store, total
+from ...storage.compute.arrays import Floats, Ints, zeros
+from ...storage.compute.dense import add_outer, multiply
+from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.simd import WIDTH, Lanes, exp, load, prefetch_row, splat, store, total
 
 LANE, NEGATIVES = 32, 2 * WIDTH
 

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ...storage.arrays import Bytes, Floats, Ints, aligned
+from ...storage.compute.arrays import Bytes, Floats, Ints, aligned
 from ...storage.feedback import TARGET
-from ...storage.graph import Edges
+from ...storage.graph.graph import Edges
 from ..progress import Progress, silent
 from ..signals.popularity import SLOW
 from .cells import SCALE, USER_GAP, Weights

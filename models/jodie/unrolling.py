@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ...storage.arrays import Floats, Ints
-from ...storage.kernels import inlined, kernel
-from ..dense import Four, add_products, no_sums, pick, store_four
-from ..simd import WIDTH, load, splat, store, total
+from ...storage.compute.arrays import Floats, Ints
+from ...storage.compute.dense import Four, add_products, no_sums, pick, store_four
+from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.simd import WIDTH, load, splat, store, total
 from .cells import ITEM, USER, Inputs, length_of, normalised, prefetch_rows, step
 from .schedule import members
 

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from ...storage.arrays import Floats, Ints
-from ...storage.kernels import inlined, shared
-from ..dense import add_products, no_sums
+from ...storage.compute.arrays import Floats, Ints
+from ...storage.compute.dense import add_products, no_sums
+from ...storage.compute.kernels import inlined, shared
+from ...storage.compute.simd import WIDTH, load, prefetch_row, splat, store, total
 from ..jodie.cells import Weights
-from ..jodie.dynamics import Vectors, project
-from ..simd import WIDTH, load, prefetch_row, splat, store, total
-from ..state import State
+from ..jodie.state import Vectors, project
+from ..state.state import State
 from .columns import Column
 from .desk import Desk, place_of
 
@@ -30,7 +30,7 @@ class Embeddings(NamedTuple):
 def embeddings_of(state: State) -> Embeddings:
     version, statics = state.version, state.version.statics
     return Embeddings(
-        version.embedded, version.jodie, state.dynamics.vectors, statics.users, statics.items, statics.neighbours
+        version.embedded, version.jodie, state.jodie.vectors, statics.users, statics.items, statics.neighbours
     )
 
 

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Bytes, Ints, Longs, Mask, Row, Rows
-from ...storage.catalogue import SHOWN
-from ...storage.kernels import inlined, kernel, shared
-from ..jodie.dynamics import Vectors
+from ...storage.catalogue.catalogue import SHOWN
+from ...storage.compute.arrays import Bytes, Ints, Longs, Mask, Row, Rows
+from ...storage.compute.kernels import inlined, kernel, shared
+from ...storage.compute.simd import prefetch_row
+from ..jodie.state import Vectors
 from ..signals import pairs
 from ..signals.counts import Counts
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count
-from ..simd import prefetch_row
 from .affinity import jodie_score
 from .columns import Source
 from .desk import BUCKETS, CANDIDATES, Desk, place_of, touch

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...storage import limits
-from ...storage.arrays import Bytes, Floats, Ints, Rows, zeros
-from ...storage.kernels import inlined
-from ..simd import WIDTH
+from ...storage.compute.arrays import Bytes, Floats, Ints, Rows, zeros
+from ...storage.compute.kernels import inlined
+from ...storage.compute.simd import WIDTH
 from .columns import COLUMNS
 from .network import WORK_ROWS
 

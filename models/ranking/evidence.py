@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage import limits
-from ...storage.arrays import Bytes, Ints, Row, Rows
+from ...storage.compute.arrays import Bytes, Ints, Row, Rows
+from ...storage.compute.kernels import inlined, shared
+from ...storage.compute.simd import prefetch
 from ...storage.feedback import NEGATIVE, TARGET
-from ...storage.graph import Edges
-from ...storage.kernels import inlined, shared
+from ...storage.graph.graph import Edges
 from ..history import is_positive
 from ..signals import links, pairs
 from ..signals.counts import Counts, holder_of, link_weight
 from ..signals.popularity import SLOW, log_count
-from ..simd import prefetch
 from .desk import Desk, clear, place_of, touch
 
 VISIT_SECONDS = 1_800.0  # a longer silence starts a new visit

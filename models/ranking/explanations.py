@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Doubles, Floats, Ints
-from ...storage.kernels import kernel
+from ...storage.compute.arrays import Doubles, Floats, Ints
+from ...storage.compute.kernels import kernel
 from ..signals import links
 from ..signals.counts import Counts
 from .columns import Column

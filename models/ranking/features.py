@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...storage.arrays import Floats, Rows
-from ...storage.kernels import inlined, shared
+from ...storage.compute.arrays import Floats, Rows
+from ...storage.compute.kernels import inlined, shared
+from ...storage.compute.simd import WIDTH, load, prefetch, rough_log2, splat, store
 from ..signals import links, pairs
 from ..signals.counts import Counts, prefetch_item
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count, log_total
-from ..simd import WIDTH, load, prefetch, rough_log2, splat, store
 from .columns import FIRST_PLAIN, FIRST_SHARE, FLOOR, Column
 from .desk import Desk, place_of
 from .evidence import CROWD, cooccurrence_share, link_scale, own_share, support_needed, transition_share

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Floats, Ints
-from ...storage.kernels import inlined, kernel
-from ..simd import WIDTH, load, maximum, minimum, splat, store
+from ...storage.compute.arrays import Floats, Ints
+from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.simd import WIDTH, load, maximum, minimum, splat, store
 from .columns import Column
 
 HIDDEN = 40, 16

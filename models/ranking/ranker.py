@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Bytes, Floats, Ints, grown
-from ...storage.catalogue import Selection
+from ...storage.catalogue.catalogue import Selection
+from ...storage.compute.arrays import Bytes, Floats, Ints, grown
 from ...storage.feedback import IGNORED, IMPRESSION, NEGATIVE
-from ...storage.graph import Edges
-from ..graphnets.history.reading import Reading
+from ...storage.graph.graph import Edges
 from ..history import positives
 from ..signals.pairs import DISLIKED, SEEN, TYPE_BITS
-from ..state import State
+from ..state.state import State
 from . import evidence, stages
 from .affinity import embeddings_of
 from .candidates import Rules
 from .desk import CANDIDATES, new_desk
+from .encoder import Reading
 from .network import Network, score
 
 NO_ITEMS = np.zeros(0, np.int32)
@@ -92,7 +92,7 @@ class Ranker:
             reading.propose(rules)
         states, row = embeddings.vectors.users, query.user
         if query.history is not None and embeddings.trained:
-            states, row = state.dynamics.imagine(version.jodie, query.history, query.user), 0
+            states, row = state.jodie.fold_in(version.jodie, query.history, query.user), 0
         count = stages.complete(desk, counts, rules, embeddings, states, row)
         if reading:
             reading.score()
@@ -130,7 +130,7 @@ class Ranker:
     def _history(self, query: Query) -> evidence.History:
         graph, signals = self.state.graph, self.state.signals
         edges, numbers = graph.edges, signals.by_user.of(query.user) if query.user >= 0 else NO_ITEMS
-        slots = self.state.dynamics.vectors.type_slots
+        slots = self.state.jodie.vectors.type_slots
         if query.history is not None:
             stored = numbers[-evidence.SCANNED :]
             stored = stored[positives(edges, slots, stored) | (edges.role[stored] == NEGATIVE)][

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...storage.arrays import Floats, Ints
-from ...storage.kernels import kernel
+from ...storage.compute.arrays import Floats, Ints
+from ...storage.compute.kernels import kernel
 from ..signals.counts import Counts
 from . import affinity, candidates, evidence, features
 from .columns import Source

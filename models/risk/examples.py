@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...storage.arrays import Doubles, Mask
-from ...storage.graph import Graph, Label
+from ...storage.compute.arrays import Doubles, Mask
+from ...storage.graph.graph import Graph, Label
 from .features import DAY, Histories, Moments
 
 FEWEST = 20  # of each outcome

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.adjacency import Adjacency, count_up_to
-from ...storage.arrays import Bytes, Doubles, Floats, Ints, Rows
-from ...storage.graph import Edges
-from ...storage.kernels import inlined, kernel, shared
+from ...storage.compute.arrays import Bytes, Doubles, Floats, Ints, Rows
+from ...storage.compute.kernels import inlined, kernel, shared
+from ...storage.compute.simd import WIDTH, load, store
+from ...storage.graph.adjacency import Adjacency, count_up_to
+from ...storage.graph.graph import Edges
 from ..jodie.cells import TYPES, Weights, log_gap
-from ..jodie.dynamics import Vectors, project
-from ..simd import WIDTH, load, store
+from ..jodie.state import Vectors, project
 
 HOUR, DAY, WEEK = 3_600.0, 86_400.0, 604_800.0
 RECENT = 16  # the events of a user, or of an item, that are read one by one

@@ -6,10 +6,10 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ...storage.arrays import Doubles, Floats, Ints
-from ...storage.registry import Tensors
-from ..state import State
-from ..version import Version
+from ...storage.artifacts.registry import Tensors
+from ...storage.compute.arrays import Doubles, Floats, Ints
+from ..state.state import State
+from ..state.version import Version
 from .features import Histories, Moments
 from .head import Head
 
@@ -59,5 +59,5 @@ def live_moments(state: State, users: Ints, at: float) -> Moments:
 
 
 def live_features(state: State, moments: Moments) -> Floats:
-    vectors = state.dynamics.vectors
+    vectors = state.jodie.vectors
     return live_histories(state).features(moments, vectors.users[moments.users], vectors, state.version.jodie)

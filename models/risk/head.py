@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...storage.arrays import Doubles, Floats, Mask
+from ...storage.compute.arrays import Doubles, Floats, Mask
 from .features import COUNTED
 
 _KNOTS = 0.25, 0.5, 0.75, 0.9  # quantiles

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...storage.arrays import Doubles, Mask
+from ...storage.compute.arrays import Doubles, Mask
 
 
 def auc(scores: Doubles, outcomes: Mask, weights: Doubles) -> float:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ...storage.adjacency import Adjacency
-from ...storage.arrays import Floats, Ints
-from ...storage.graph import Graph
+from ...storage.compute.arrays import Floats, Ints
+from ...storage.compute.simd import WIDTH
+from ...storage.graph.adjacency import Adjacency
+from ...storage.graph.graph import Graph
 from ..jodie.cells import Weights
-from ..jodie.dynamics import Dynamics
-from ..simd import WIDTH
-from ..version import Version
+from ..jodie.state import JodieState
+from ..state.version import Version
 from .examples import Examples, NotEnoughError, labels_of, silences, state_changes
 from .features import Histories, Moments
 from .forecast import KINDS, Forecast, Kind
@@ -62,13 +62,13 @@ def past_features(graph: Graph, version: Version, histories: Histories, groups: 
     if not groups:
         return []
     wanted = np.unique(np.concatenate([moments.latest for moments in groups]))
-    dynamics, jodie = Dynamics(), version.jodie
+    dynamics, jodie = JodieState(), version.jodie
     dynamics.reserve(graph, version)
     states = _states_after(dynamics, jodie, histories, wanted)
     return [histories.features(m, states[wanted.searchsorted(m.latest)], dynamics.vectors, jodie) for m in groups]
 
 
-def _states_after(dynamics: Dynamics, jodie: Weights, histories: Histories, wanted: Ints) -> Floats:
+def _states_after(dynamics: JodieState, jodie: Weights, histories: Histories, wanted: Ints) -> Floats:
     """The user's dynamic vector just after each of these edges, which are sorted."""
     edges, states = histories.edges, np.empty((len(wanted), WIDTH), np.float32)
     if wanted[-1] >= REPLAYED:

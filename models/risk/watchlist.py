@@ -8,8 +8,8 @@ from itertools import islice
 import numpy as np
 
 from ...storage import limits
-from ...storage.arrays import Doubles, Ints, grown
-from ..state import State
+from ...storage.compute.arrays import Doubles, Ints, grown
+from ..state.state import State
 from .features import Moments
 from .forecast import Forecast, Kind, live_moments
 
@@ -43,7 +43,7 @@ class Watchlist:
             if self._floor == -math.inf or np.count_nonzero(scores >= self._floor) >= k:
                 return self._users[:k]
         self._floor = self._passed_at = -math.inf
-        yield from self._rank(state, forecast, at, np.arange(state.dynamics.users, dtype=np.int32))
+        yield from self._rank(state, forecast, at, np.arange(state.jodie.users, dtype=np.int32))
         self._passed_at = at
         return self._users[:k]
 
@@ -82,7 +82,7 @@ class Watchlist:
         """In slices, each read from the state only when it is asked for."""
         for start in range(0, len(users), 64 * _SLICE):
             block = users[start : start + 64 * _SLICE]
-            active = block[state.dynamics.vectors.user_times[block] > at - horizon]
+            active = block[state.jodie.vectors.user_times[block] > at - horizon]
             for some in np.array_split(active, len(active) // _SLICE + 1):
                 moments, edges = live_moments(state, some, at), state.graph.edges
                 self._changes = grown(self._changes, len(state.graph.users))

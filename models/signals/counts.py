@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.adjacency import Adjacency
-from ...storage.arrays import Bytes, Doubles, Ints, Longs, Row, Rows, grown, zeros
+from ...storage.compute.arrays import Bytes, Doubles, Ints, Longs, Row, Rows, grown, zeros
+from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.simd import prefetch
 from ...storage.feedback import NEGATIVE, TARGET
-from ...storage.graph import Edges, Graph
-from ...storage.kernels import inlined, kernel
+from ...storage.graph.adjacency import Adjacency
+from ...storage.graph.graph import Edges, Graph
 from ..history import is_positive
-from ..simd import prefetch
 from . import links, pairs, popularity
 from .popularity import MEDIUM, SLOW, raised
 

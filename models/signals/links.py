@@ -9,8 +9,8 @@ until somebody else has, and the link's support, which says whether it rests on 
 
 import numpy as np
 
-from ...storage.arrays import Row, Rows
-from ...storage.kernels import inlined
+from ...storage.compute.arrays import Row, Rows
+from ...storage.compute.kernels import inlined
 
 LINK = np.dtype([("item", "i4"), ("weight", "f4")])
 WAYS = 8

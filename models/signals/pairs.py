@@ -7,10 +7,10 @@ the pair's verdict, which is its latest edge that is a target or a negative.
 
 import numpy as np
 
-from ...storage.arrays import Longs, zeros
+from ...storage.compute.arrays import Longs, zeros
+from ...storage.compute.kernels import inlined, kernel
 from ...storage.feedback import IGNORED, IMPRESSION, NEGATIVE
-from ...storage.graph import Edges
-from ...storage.kernels import inlined, kernel
+from ...storage.graph.graph import Edges
 
 KEY, FACTS = 0, 1
 TYPE_BITS = 17  # the first types have one each

@@ -7,8 +7,8 @@ it. It never needs updating between events.
 
 import numpy as np
 
-from ...storage.arrays import Ints, Row, Rows
-from ...storage.kernels import inlined
+from ...storage.compute.arrays import Ints, Row, Rows
+from ...storage.compute.kernels import inlined
 
 FAST, MEDIUM, SLOW = 100.0, 2_000.0, 20_000.0
 POOL = 1_024

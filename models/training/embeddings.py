@@ -3,19 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...storage.arrays import Floats, Ints, zeros
+from ...storage.compute.arrays import Floats, Ints, zeros
+from ...storage.compute.simd import WIDTH
 from ...storage.feedback import CONTEXT, TARGET
-from ...storage.graph import Edges, Graph
+from ...storage.graph.graph import Edges, Graph
 from ...storage.ids import digests
-from ...storage.memory import return_freed_memory
+from ...storage.system.memory import return_freed_memory
 from ..ctdne.embedding import Embedding, Options, embed
 from ..history import positives, standing
 from ..jodie.cells import TYPES, initial_weights
 from ..jodie.training import Trainer
 from ..progress import Progress
-from ..simd import WIDTH
-from ..statics import Statics, stand_ins
-from ..version import Version
+from ..state.version import Version
+from ..static_embeddings import StaticEmbeddings, hash_embeddings
 from .neighbours import nearest_rows
 
 JODIE_WINDOW = 1_000_000  # the latest events; a refresh takes half as many
@@ -46,7 +46,7 @@ class Embedder:
             self._ctdne = None
         return_freed_memory()
         fresh = (activity > 0) & ~self._tuned[:-1].any(axis=1)
-        self._tuned[:-1][fresh] = 0.7 * items[fresh] + stand_ins(self._item_digests[fresh])
+        self._tuned[:-1][fresh] = 0.7 * items[fresh] + hash_embeddings(self._item_digests[fresh])
 
         numbers = np.arange(stop, dtype=np.int32)
         window = graph.edges.take(numbers[positives(graph.edges, self._slots, numbers)][-reach:])
@@ -77,12 +77,12 @@ class Embedder:
         items, users = np.split(self._ctdne.vectors, [count])
         return _centred(users), _centred(items), np.bincount(targets, minlength=count).astype(np.int32)
 
-    def _statics(self, users: Floats, items: Floats, activity: Ints) -> Statics:
+    def _statics(self, users: Floats, items: Floats, activity: Ints) -> StaticEmbeddings:
         user_rows, item_rows = np.flatnonzero(users.any(axis=1)), np.flatnonzero(self._tuned[:-1].any(axis=1))
         user_digests, item_digests = digests(self._graph.users.names)[user_rows], self._item_digests[item_rows]
         user_rows, item_rows = user_rows[user_digests.argsort()], item_rows[item_digests.argsort()]
         ctdne = _under_zeros(items, item_rows)
-        return Statics(
+        return StaticEmbeddings(
             np.sort(user_digests),
             np.sort(item_digests),
             _under_zeros(users, user_rows),

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import Doubles
+from ...storage.compute.arrays import Doubles
 from ..evaluation.metrics import DEPTH, rank_of, reciprocal
+from ..evaluation.queries import ask, at_own_time, likes_in
 from ..progress import Progress
-from ..questions import ask, at_own_time, likes_in
 from ..ranking.network import hand_set_network
 from ..ranking.ranker import Ranker
-from ..state import State
-from ..version import Version
+from ..state.state import State
+from ..state.version import Version
 
 EVENTS = 4_000
 _SIGNIFICANT = 2.33  # standard errors: one-sided, 1%

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ...storage.arrays import Floats
+from ...storage.compute.arrays import Floats
+from ..evaluation.queries import after_previous, ask, at_own_time, likes_in
 from ..progress import Progress
-from ..questions import after_previous, ask, at_own_time, likes_in
 from ..ranking.columns import COLUMNS, Column
 from ..ranking.network import HIDDEN, Network
 from ..ranking.ranker import Ranker
-from ..state import State
+from ..state.state import State
 
 EVENTS = 60_000
 _EARLY = 0.2  # the share of events that are also asked just after the user's previous one

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...storage.arrays import Floats, Ints, aligned, zeros
-from ...storage.kernels import inlined, kernel
-from ..dense import add_products, four_from, no_sums
-from ..simd import WIDTH, maximum, splat, store, total
-from ..statics import NEIGHBOURS
+from ...storage.compute.arrays import Floats, Ints, aligned, zeros
+from ...storage.compute.dense import add_products, four_from, no_sums
+from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.simd import WIDTH, maximum, splat, store, total
+from ..static_embeddings import NEIGHBOURS
 
 ASKED, LISTED = 100_000, 20_000  # the most active items that get neighbours, and that can be one
 _CHUNK = 1_024  # rows, which stay in the cache while all keys pass

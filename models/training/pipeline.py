@@ -16,18 +16,18 @@ import numpy as np
 import torch
 
 from ...storage.errors import ConflictError
-from ...storage.graph import Graph
-from ...storage.ledger import Ledger
-from ..graphnets.history.fitting import NetworkFitter
+from ...storage.graph.graph import Graph
+from ...storage.ledger.ledger import Ledger
+from ..evaluation.queries import likes_in
 from ..graphnets.history.kinds import NO_NETWORKS, Wanted
 from ..progress import Progress, silent
-from ..questions import likes_in
 from ..ranking.network import hand_set_network
 from ..signals.counts import Signals
-from ..state import State
-from ..version import Version
+from ..state.state import State
+from ..state.version import Version
 from . import gate, listwise
 from .embeddings import Embedder
+from .networks import NetworkFitter
 
 FEWEST_EVENTS = 100
 WINDOW = 3_000_000  # the latest events

@@ -15,11 +15,11 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from ...storage.errors import NextedgeError
-from ...storage.store import Store
+from ...storage.log.store import Store
 from ..dashboard import pages
 from ..engine.classes import Rolls
 from ..engine.clock import watch_clock
-from ..engine.engine import Engine
+from ..engine.live import LiveState
 from ..engine.watch import Watch
 from ..jobs.scheduler import Outlook, Scheduler
 from ..settings import Settings
@@ -34,7 +34,7 @@ _ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error}, "5XX": {"mo
 
 
 def create_app(store: Store, settings: Settings) -> ASGIApp:
-    engine, access = Engine(store, settings.snapshots or store.folder), Access(settings)
+    engine, access = LiveState(store, settings.snapshots or store.folder), Access(settings)
     metrics = Metrics(engine)
 
     def outlook() -> Outlook | None:

@@ -7,10 +7,10 @@ from fastapi import Depends, Request
 
 from ...storage.errors import InputError
 from ..engine.classes import Rolls
-from ..engine.engine import Engine
+from ..engine.live import LiveState
 
 
-async def _engine(request: Request) -> Engine:
+async def _engine(request: Request) -> LiveState:
     return request.app.state.engine  # type: ignore[no-any-return]
 
 
@@ -18,7 +18,7 @@ async def _rolls(request: Request) -> Rolls:
     return request.app.state.rolls  # type: ignore[no-any-return]
 
 
-Live = Annotated[Engine, Depends(_engine)]
+Live = Annotated[LiveState, Depends(_engine)]
 LiveRolls = Annotated[Rolls, Depends(_rolls)]
 
 

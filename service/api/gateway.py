@@ -17,7 +17,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...storage.errors import InputError, NextedgeError, UnavailableError
-from ..engine.engine import Engine
+from ..engine.live import LiveState
 from ..logs import log
 from .access import SEGMENT_PATHS, Access, Headers, key_in_body, presented_key, right_needed
 from .bodies import Bodies, UncheckedBodies
@@ -26,7 +26,7 @@ from .parsing import REQUEST, bounded
 from .replies import RefusalError, error_reply
 from .routes import ROUTERS
 
-Shortcut = Callable[[Engine, bytes, bytes], Awaitable[Response]]
+Shortcut = Callable[[LiveState, bytes, bytes], Awaitable[Response]]
 """Takes the query string and the body."""
 
 REQUESTS_PER_TURN = 512
@@ -37,7 +37,12 @@ _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 
 class Gateway:
     def __init__(
-        self, app: ASGIApp, engine: Engine, access: Access, metrics: Metrics, shortcuts: dict[tuple[str, str], Shortcut]
+        self,
+        app: ASGIApp,
+        engine: LiveState,
+        access: Access,
+        metrics: Metrics,
+        shortcuts: dict[tuple[str, str], Shortcut],
     ) -> None:
         self._app, self._engine, self._access, self._metrics, self._shortcuts = app, engine, access, metrics, shortcuts
         self._prefix, self._numbers = secrets.token_hex(4).encode(), itertools.count(1)

@@ -6,9 +6,9 @@ from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
 from ...storage import limits
-from ...storage.catalogue import Selection
-from ...storage.graph import Graph
-from ...storage.terms import Condition
+from ...storage.catalogue.catalogue import Selection
+from ...storage.catalogue.terms import Condition
+from ...storage.graph.graph import Graph
 from ...storage.timestamps import iso_seconds
 from .fields import Attribute, Count, Name, Number, Strict, one_error
 

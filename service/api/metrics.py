@@ -7,14 +7,14 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from ...storage.arrays import Doubles
-from ..engine.engine import Engine
+from ...storage.compute.arrays import Doubles
+from ..engine.live import LiveState
 
 BUCKETS = [round(step * 10.0**power, 5) for power in range(-4, 1) for step in (1, 2.5, 5)]
 
 
 class Metrics:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: LiveState) -> None:
         self._engine, self._registry = engine, CollectorRegistry()
         labels = "method", "route", "status"
         self._seconds = Histogram(

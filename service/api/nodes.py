@@ -3,7 +3,7 @@
 from pydantic import model_validator
 
 from ...storage.errors import InputError, NotFoundError
-from ...storage.graph import Graph
+from ...storage.graph.graph import Graph
 from .fields import Id, Offset, Strict
 
 

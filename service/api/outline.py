@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage import limits
-from ...storage.arrays import Bytes, Longs
-from ...storage.kernels import inlined, kernel
+from ...storage.compute.arrays import Bytes, Longs
+from ...storage.compute.kernels import inlined, kernel
 
 LONGEST_STRING = 2**16  # bytes; the longest valid field fits, with every character escaped
 _USUAL_DIGITS = 32

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...storage import limits
-from ...storage.arrays import Mask
+from ...storage.compute.arrays import Mask
 from ...storage.errors import InputError
 from .outline import LONGEST_STRING, Outline, Size, outline, skip_space, unpadded
 from .pacing import paced

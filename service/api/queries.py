@@ -7,12 +7,12 @@ from pydantic import BeforeValidator, Field, model_validator
 from typing_extensions import TypedDict
 
 from ...models.ranking.ranker import NO_ITEMS, Query
-from ...models.state import State
+from ...models.state.state import State
 from ...storage import limits
-from ...storage.arrays import Ints
-from ...storage.catalogue import Selection
+from ...storage.catalogue.catalogue import Selection
+from ...storage.compute.arrays import Ints
 from ...storage.feedback import CONTEXT, IGNORED, IMPRESSION, NEGATIVE, TARGET, canonical
-from ...storage.graph import Edges, Graph
+from ...storage.graph.graph import Edges, Graph
 from .fields import Count, EventType, Id, Number, Offset, Strict, Timestamp, one_error
 from .listing import Attributes, Categories, ListQuery, select
 

@@ -18,7 +18,7 @@ def backup(
     store: StoreOption = None,
 ) -> None:
     """Write the log and the models to one file. The store may be in use."""
-    from ...storage.backup import back_up
+    from ...storage.log.backup import back_up
 
     path = file or to
     if path is None or (file and to):
@@ -30,8 +30,8 @@ def backup(
 
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], store: StoreOption = None) -> None:
     """Fill an empty store, of either kind, from a backup: all of it or nothing."""
-    from ...storage.backup import Backup
-    from ...storage.locations import open_back_end
+    from ...storage.log.backup import Backup
+    from ...storage.log.locations import open_back_end
     from ..settings import load_settings
 
     location, checked = load_settings(store=store).store, Backup(file)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...storage.errors import FormatError
-from ...storage.store import PATIENCE
+from ...storage.log.store import PATIENCE
 from .console import out
 from .options import StoreOption
 
@@ -24,8 +24,8 @@ def check(
     aside: Annotated[Path | None, typer.Option(help=_ASIDE, show_default="./nextedge-damaged/TIME")] = None,
 ) -> None:
     """Verify every record and model of a store. The exit status is 1 if damage remains. The store may be in use."""
-    from ...storage.locations import open_back_end
-    from ...storage.snapshots import SNAPSHOT
+    from ...storage.log.locations import open_back_end
+    from ...storage.log.snapshots import SNAPSHOT
     from ..engine.handover import wait_until_served
     from ..jobs.checking import RESCUED, examine, set_aside
     from ..settings import load_settings
@@ -50,7 +50,7 @@ def check(
 
 
 def _show(findings: "Findings") -> None:
-    from ...storage.records import kind_of
+    from ...storage.log.records import kind_of
 
     out.print(f"Read {findings.records:,} records.")
     if findings.unchecked:

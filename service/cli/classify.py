@@ -16,7 +16,7 @@ from .options import Bipartite, Device, Directed, Seed, StoreOption
 from .stores import as_the_only_job, opened
 
 if TYPE_CHECKING:
-    from ...storage.classes import Check
+    from ...models.graphnets.nodes.assignments import Check
 
 _LABELS = "The known labels: node,label. For a store: item,label or user,label, and by default its categories."
 

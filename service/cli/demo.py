@@ -30,7 +30,7 @@ def demo(
     seed: int = 0,
 ) -> None:
     """Make up a shop, train on its history, and serve it while its customers keep sending events."""
-    from ...storage.locations import open_store
+    from ...storage.log.locations import open_store
     from .. import server
     from ..demo import running, shop
     from ..engine.warmup import compile_kernels

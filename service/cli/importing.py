@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ...storage.files.events import EventFile
     from ...storage.files.items import ItemFile
     from ...storage.files.sources import Source
-    from ...storage.store import Store
+    from ...storage.log.store import Store
 
 _FILES = "CSV, TSV, an edge list, JSON Lines, Parquet or a workbook, gzipped or not; or a folder or glob of them."
 
@@ -74,7 +74,7 @@ def import_file(
 
 
 def _import_events(file: EventFile, location: str | None, dry_run: bool) -> None:
-    from ...storage.retention import announced_retention
+    from ...storage.artifacts.retention import announced_retention
     from ..engine.handover import wait_until_served
     from ..jobs.importing import EventImport, history_of
     from ..settings import load_settings

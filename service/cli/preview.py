@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from ...storage.catalogue import PLACEHOLDERS
+from ...storage.catalogue.catalogue import PLACEHOLDERS
 from ...storage.feedback import NEGATIVE, NEVER, Meanings, threshold
 from ...storage.files.events import EventFile, with_all_columns
 from ..jobs.importing import EventImport, ItemImport

@@ -6,7 +6,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from ...storage.atomic import replacing
+from ...storage.system.atomic import replacing
 from .console import out
 
 _TIMES = {"at_event": "Asked at the event's time", "after_previous": "Asked just after the user's previous event"}

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...storage.atomic import replacing
 from ...storage.files.destinations import PLOTS, TABLES, check_destination
+from ...storage.system.atomic import replacing
 from .columns import ItemColumn, TimeFormat, UserColumn
 from .console import notes, progress_bars
 from .console import out as results
@@ -17,7 +17,7 @@ from .options import Bipartite, Device, Directed, Seed
 if TYPE_CHECKING:
     import polars as pl
 
-    from ...storage.arrays import Floats
+    from ...storage.compute.arrays import Floats
     from ...storage.files.network import Network
     from ...storage.files.states import States
 

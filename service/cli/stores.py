@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 
 from ...models.progress import Progress
-from ...storage.store import PATIENCE, Store
+from ...storage.log.store import PATIENCE, Store
 
 
 def opened(location: str | None, create: bool = False) -> AbstractContextManager[Store]:
     """With no location, the store that the settings name."""
-    from ...storage.locations import open_store
+    from ...storage.log.locations import open_store
     from ..settings import load_settings
 
     return closing(open_store(load_settings(store=location).store, create))

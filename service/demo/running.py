@@ -9,8 +9,8 @@ from itertools import islice
 
 import numpy as np
 
-from ...storage import records
-from ...storage.store import Store
+from ...storage.log import records
+from ...storage.log.store import Store
 from .shop import Touch, catalogue
 
 _SECONDS_APART = 20.0

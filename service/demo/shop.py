@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
-from ...storage.records import Item
+from ...storage.log.records import Item
 
 # Within a category, each product tends to lead to the next.
 _PRODUCTS = {

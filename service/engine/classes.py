@@ -5,12 +5,12 @@ import weakref
 
 import numpy as np
 
-from ...storage import classes
-from ...storage.arrays import Ints, Longs, grown
+from ...models.graphnets.nodes import assignments
+from ...storage.compute.arrays import Ints, Longs, grown
 from ...storage.errors import NotFoundError
-from ...storage.graph import Graph
+from ...storage.graph.graph import Graph
 from ...storage.ids import digests
-from .engine import Engine
+from .live import LiveState
 
 _SLICE = 4_096  # nodes matched between two turns of the loop
 
@@ -18,7 +18,7 @@ _SLICE = 4_096  # nodes matched between two turns of the loop
 class Roll:
     """One result on one graph. An entry is a place in `members`."""
 
-    def __init__(self, kind: classes.Kind, facts: classes.Facts, members: classes.Members) -> None:
+    def __init__(self, kind: assignments.Kind, facts: assignments.Facts, members: assignments.Members) -> None:
         self.kind, self.facts, self.members = kind, facts, members
         self._by_digest = members.digests.argsort()
         self._sorted = members.digests[self._by_digest]
@@ -44,7 +44,7 @@ class Roll:
         entries = self._by_digest.take(self._sorted.searchsorted(keys), mode="clip")
         found = self.members.digests[entries] == keys
         if self.kind == "user":
-            found &= self.members.erased[entries] == classes.last_erasures(graph.tombstones, keys)
+            found &= self.members.erased[entries] == assignments.last_erasures(graph.tombstones, keys)
         return np.where(found, entries, -1)
 
     def entry_of(self, row: int) -> int:
@@ -64,13 +64,13 @@ class Roll:
 class Rolls:
     """Each call asks the store whether there is a newer result, so that all replicas change together."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: LiveState) -> None:
         self._engine, self._loading = engine, asyncio.Lock()
-        self._held: dict[classes.Kind, tuple[bytes | None, Roll | None]] = {}
+        self._held: dict[assignments.Kind, tuple[bytes | None, Roll | None]] = {}
 
-    async def current(self, kind: classes.Kind) -> Roll:
+    async def current(self, kind: assignments.Kind) -> Roll:
         """It matches the engine's graph until the caller next awaits."""
-        edition = await asyncio.to_thread(classes.edition, self._engine.store, kind)
+        edition = await asyncio.to_thread(assignments.edition, self._engine.store, kind)
         async with self._loading:
             if kind not in self._held or self._held[kind][0] != edition:
                 self._held[kind] = edition, await asyncio.to_thread(self._load, kind)
@@ -81,6 +81,6 @@ class Rolls:
             await asyncio.sleep(0)
         return roll
 
-    def _load(self, kind: classes.Kind) -> Roll | None:
-        stored = classes.load(self._engine.store, kind)
+    def _load(self, kind: assignments.Kind) -> Roll | None:
+        stored = assignments.load(self._engine.store, kind)
         return Roll(kind, *stored) if stored else None

@@ -8,15 +8,16 @@ import asyncio
 import time
 from contextlib import suppress
 
-from ...storage import limits, records
+from ...storage import limits
 from ...storage.errors import NextedgeError
+from ...storage.log import records
 from ..logs import log
-from .engine import Engine
+from .live import LiveState
 
 _REST_SECONDS = 60.0  # or servers whose clocks differ would rebuild without end
 
 
-async def watch_clock(engine: Engine) -> None:
+async def watch_clock(engine: LiveState) -> None:
     resting_until = {"ahead": 0.0, "caught up": 0.0}
     while True:
         await asyncio.sleep(0.5)
@@ -29,7 +30,7 @@ async def watch_clock(engine: Engine) -> None:
                 await engine.rebuild_with(records.ClockWentBack(now))
 
 
-def _finding(engine: Engine, now: float) -> str | None:
+def _finding(engine: LiveState, now: float) -> str | None:
     if not engine.ready or engine.state.ledger.stale:
         return None
     if engine.state.signals.clock > now + 2 * limits.FUTURE_SECONDS:

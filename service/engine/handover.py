@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from ...storage.errors import ConflictError
-from ...storage.store import Store
+from ...storage.log.store import Store
 
 _NOTE = "served"
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from ...models.state import State
-from ...models.version import Version
-from ...storage import records, snapshots
+from ...models.state.state import State
+from ...models.state.version import Version
+from ...storage.artifacts.registry import Registry
 from ...storage.errors import FormatError, NotFoundError
-from ...storage.registry import Registry
-from ...storage.replay import Replay
-from ...storage.snapshots import SNAPSHOT
-from ...storage.store import DivergedError, Store
+from ...storage.ledger.replay import Replay
+from ...storage.log import records, snapshots
+from ...storage.log.snapshots import SNAPSHOT
+from ...storage.log.store import DivergedError, Store
 from ..logs import log
 from .warmup import with_networks_loaded
 

@@ -3,7 +3,7 @@
 import time
 
 from ...storage.errors import MemoryFullError
-from ...storage.memory import free_bytes, resident_bytes
+from ...storage.system.memory import free_bytes, resident_bytes
 
 RESERVE = 96 * 2**20  # bytes kept free, for requests and for the records that delete
 _ALLOWANCE = 32 * 2**20  # bytes that writes may take on the strength of one measurement

@@ -7,19 +7,19 @@ import numpy as np
 from ...models.ranking.candidates import from_list
 from ...models.ranking.explanations import explain
 from ...models.ranking.ranker import Query, Ranker
+from ...models.ranking.similarity import similar_items
 from ...models.risk.forecast import live_features, live_moments
-from ...models.similarity import similar_items
-from ...models.state import State
-from ...models.statics import no_statics
-from ...models.version import Version
-from ...storage.records import Events, Merge
-from ...storage.store import Position
+from ...models.state.state import State
+from ...models.state.version import Version
+from ...models.static_embeddings import no_static_embeddings
+from ...storage.log.records import Events, Merge
+from ...storage.log.store import Position
 
 
 @cache
 def compile_kernels() -> None:
     """Runs a tiny stream through every path that serves."""
-    state = State(version=Version(statics=no_statics()._replace(item_digests=np.zeros(1, np.int64))))
+    state = State(version=Version(statics=no_static_embeddings()._replace(item_digests=np.zeros(1, np.int64))))
     state.apply(Position(), Events(["a", "b", "a"], ["x", "y", "y"], np.array([1.0, 2.0, 0.0]), keys=np.arange(3)))
     state.apply(Position(), Merge("b", "a", 3.0))
     ranker, first = Ranker(state), np.zeros(1, np.int32)
@@ -27,7 +27,7 @@ def compile_kernels() -> None:
     from_list(ranker.desk, ranker.rules(Query()), state.signals.counts.pairs, first, 0)  # as an encoder calls it
     explain(ranker, Query(0), first)
     similar_items(state, 0, 1, None)
-    state.dynamics.projected(state.version.jodie, 0, 3.0)
+    state.jodie.projected(state.version.jodie, 0, 3.0)
     live_features(state, live_moments(state, first, 3.0))
 
 

@@ -5,8 +5,8 @@ import weakref
 
 from ...models.risk.forecast import Forecast, Kind
 from ...models.risk.watchlist import Watchlist
-from ...models.state import State
-from ...storage.arrays import Ints
+from ...models.state.state import State
+from ...storage.compute.arrays import Ints
 
 
 class Watch:

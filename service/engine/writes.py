@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ...storage import limits
 from ...storage.errors import BusyError
-from ...storage.ledger import Admitted, Change
-from ...storage.records import Events, Items, Record, joined
+from ...storage.ledger.ledger import Admitted, Change
+from ...storage.log.records import Events, Items, Record, joined
 
 QUEUED_ROWS = 200_000
 QUEUED_WRITES = 4_096

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...models.progress import silent
-from ...storage import records
 from ...storage.errors import ConflictError, NextedgeError
-from ...storage.locations import open_store
-from ...storage.store import entries
+from ...storage.log import records
+from ...storage.log.locations import open_store
+from ...storage.log.store import entries
 from ..logs import log, start_logging
 from ..settings import Settings
 

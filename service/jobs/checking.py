@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage import records, snapshots
-from ...storage.atomic import replacing
+from ...storage.artifacts.registry import Registry
 from ...storage.errors import DamagedError, FormatError, NotFoundError
-from ...storage.registry import Registry
-from ...storage.sqlite import SqliteStore
-from ...storage.store import Store, entries
+from ...storage.log import records, snapshots
+from ...storage.log.sqlite import SqliteStore
+from ...storage.log.store import Store, entries
+from ...storage.system.atomic import replacing
 
 RESCUED = "events.parquet"
 _MENDED_BYTES = 4_096
@@ -102,7 +102,7 @@ def set_aside(store: Store, findings: Findings, snapshot: Path | None, aside: Pa
 
 
 def _rescue_events(snapshot: Path, path: Path) -> None:
-    from ...models.state import State
+    from ...models.state.state import State
     from ...storage.files.writers import event_frame, write_events
 
     with suppress(FormatError):

@@ -7,24 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from ...models.graphnets.nodes import assignments
 from ...models.graphnets.nodes.classify import Training
 from ...models.graphnets.nodes.segments import Labels, categories_of, classify_graph
 from ...models.progress import Progress
-from ...storage import classes
 from ...storage.errors import InputError
 from ...storage.files import nodes
 from ...storage.files.network import Network
-from ...storage.graph import Graph
+from ...storage.graph.graph import Graph
 from ...storage.ids import digests
-from ...storage.replay import ledger_in_time_order
-from ...storage.store import Store
+from ...storage.ledger.replay import ledger_in_time_order
+from ...storage.log.store import Store
 
 
 class Outcome(NamedTuple):
-    kind: classes.Kind
+    kind: assignments.Kind
     table: pl.DataFrame  # node, label, confidence
     known: int
-    check: classes.Check | None
+    check: assignments.Check | None
 
 
 def run_classification(store: Store, file: Path | None, training: Training, progress: Progress) -> Outcome:
@@ -36,9 +36,11 @@ def run_classification(store: Store, file: Path | None, training: Training, prog
 
     names = (graph.items if labels.kind == "item" else graph.users).select(rows).names
     keys, given = digests(names), labels.codes[rows] >= 0
-    erased = classes.last_erasures(graph.tombstones, keys)
-    members = classes.Members(keys, codes.astype(np.int32), confidence.astype(np.float32), given, erased)
-    classes.save(store, labels.kind, classes.Facts(labels.names, time.time(), ledger.position.offset, check), members)
+    erased = assignments.last_erasures(graph.tombstones, keys)
+    members = assignments.Members(keys, codes.astype(np.int32), confidence.astype(np.float32), given, erased)
+    assignments.save(
+        store, labels.kind, assignments.Facts(labels.names, time.time(), ledger.position.offset, check), members
+    )
     table = pl.DataFrame({"node": names, "label": pl.Series(labels.names)[codes], "confidence": confidence.round(4)})
     return Outcome(labels.kind, table, int(given.sum()), check)
 

@@ -5,14 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...models.statics import without_users
-from ...models.version import Version
-from ...storage import classes, limits, records
-from ...storage.compaction import compact
+from ...models.graphnets.nodes import assignments
+from ...models.state.version import Version
+from ...models.static_embeddings import without_users
+from ...storage import limits
+from ...storage.artifacts.registry import Registry
 from ...storage.errors import FormatError, NotFoundError
-from ...storage.registry import Registry
-from ...storage.snapshots import SNAPSHOT
-from ...storage.store import PATIENCE, Store
+from ...storage.ledger.compaction import compact
+from ...storage.log import records
+from ...storage.log.snapshots import SNAPSHOT
+from ...storage.log.store import PATIENCE, Store
 from ..settings import Settings
 
 
@@ -25,7 +27,7 @@ def run_compaction(store: Store, settings: Settings, horizon: float) -> int:
         until = store.last().offset
         tombstones = compact(store, until, horizon).tombstones
         _scrub_versions(Registry(store), tombstones)
-        classes.scrub(store, tombstones)
+        assignments.scrub(store, tombstones)
         if folder := settings.snapshots or store.folder:
             (folder / SNAPSHOT).unlink(missing_ok=True)
         store.scrub()

@@ -5,15 +5,15 @@ from contextlib import closing
 from ...models.evaluation.protocol import cuts
 from ...models.graphnets.history.kinds import Wanted
 from ...models.progress import Progress
+from ...models.state.version import Version
 from ...models.training.pipeline import train
-from ...models.version import Version
+from ...storage.artifacts.registry import Registry
 from ...storage.errors import InputError
 from ...storage.feedback import Role
 from ...storage.files.events import EventFile
-from ...storage.ledger import Ledger
-from ...storage.locations import open_store
-from ...storage.registry import Registry
-from ...storage.replay import settings_of
+from ...storage.ledger.ledger import Ledger
+from ...storage.ledger.replay import settings_of
+from ...storage.log.locations import open_store
 from .importing import parts_of
 
 

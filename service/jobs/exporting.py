@@ -8,9 +8,9 @@ from ...storage.errors import InputError
 from ...storage.files.destinations import GRAPHS, TABLES, VECTORS, check_destination
 from ...storage.files.vectors import write_vectors
 from ...storage.files.writers import event_frame, write_events, write_graph
-from ...storage.graph import Graph
-from ...storage.replay import ledger_in_time_order
-from ...storage.store import PATIENCE, Store
+from ...storage.graph.graph import Graph
+from ...storage.ledger.replay import ledger_in_time_order
+from ...storage.log.store import PATIENCE, Store
 
 
 def export_events(store: Store, path: Path, since: float, until: float) -> int:
@@ -44,7 +44,7 @@ def export_embeddings(store: Store, path: Path, dynamic: bool) -> int:
     check_destination(path, VECTORS)
     with store.lease("history", PATIENCE):
         state = replay(store)
-    graph, live, statics = state.graph, state.dynamics.vectors, state.version.statics
+    graph, live, statics = state.graph, state.jodie.vectors, state.version.statics
     if not dynamic and not state.version.embedded:
         raise InputError("static vectors need a trained model: run `nextedge train`, or export with --dynamic")
     users = np.flatnonzero(graph.owners() == np.arange(len(graph.users)))

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from ...storage import records
-from ...storage.arrays import Longs, Rows, grown
+from ...storage.compute.arrays import Longs, Rows, grown
 from ...storage.files.cells import FLOAT_ID
 from ...storage.files.events import EventFile, tidy_types, with_all_columns
 from ...storage.files.keys import possible_keys
 from ...storage.files.overlap import RowSet, mark_held
 from ...storage.files.ratings import RATING
 from ...storage.files.spool import Spool
-from ...storage.graph import Graph
+from ...storage.graph.graph import Graph
 from ...storage.ids import digests
-from ...storage.ledger import Admitted, Ledger
-from ...storage.replay import Replay
-from ...storage.store import Store
+from ...storage.ledger.ledger import Admitted, Ledger
+from ...storage.ledger.replay import Replay
+from ...storage.log import records
+from ...storage.log.store import Store
 
 _KEY = pl.col("key").reinterpret(signed=False)
 _KEY_AND_ITEM = pl.struct("key", "item").hash()

@@ -12,17 +12,18 @@ import numpy as np
 import polars as pl
 
 from ...models.progress import Progress
-from ...storage import limits, records
-from ...storage.catalogue import merged_attributes
+from ...storage import limits
+from ...storage.catalogue.catalogue import merged_attributes
 from ...storage.errors import InputError, NextedgeError, NotFoundError
 from ...storage.files.events import EventFile, feature_length
 from ...storage.files.items import ItemFile
 from ...storage.files.keys import keys_to_store
 from ...storage.files.sources import Source, digest_of
-from ...storage.records import Events, Imported, Items, Merge, Record
-from ...storage.replay import settings_of
-from ...storage.store import PATIENCE, Appended, Store
-from ...storage.visitors import check_merge
+from ...storage.graph.visitors import check_merge
+from ...storage.ledger.replay import settings_of
+from ...storage.log import records
+from ...storage.log.records import Events, Imported, Items, Merge, Record
+from ...storage.log.store import PATIENCE, Appended, Store
 from .holdings import Holdings
 
 _EVENTS, _ITEMS, _ITEM_BYTES = 16_384, 2_048, 4 * 2**20  # in a part

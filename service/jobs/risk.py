@@ -5,9 +5,9 @@ from typing import Any
 
 from ...models.risk.forecast import EXTRA, KINDS, Forecast
 from ...models.risk.training import count_labels, fit_forecast
+from ...models.state.version import Version
 from ...models.training.gate import Verdict
-from ...models.version import Version
-from ...storage.graph import Graph
+from ...storage.graph.graph import Graph
 from ..logs import log
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from ...storage.backlog import Backlog
+from ...storage.artifacts.retention import announce_retention
 from ...storage.errors import ConflictError, NextedgeError
-from ...storage.ledger import MAX_EDGES
-from ...storage.retention import announce_retention
-from ...storage.store import Store
+from ...storage.ledger.backlog import Backlog
+from ...storage.ledger.ledger import MAX_EDGES
+from ...storage.log.store import Store
 from ..logs import log
 from ..settings import Settings
 from .status import read_job, write_job

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from ...storage.store import Store
+from ...storage.log.store import Store
 
 _NAME = "training.json"
 _SILENT_SECONDS = 300

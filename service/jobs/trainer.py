@@ -4,10 +4,10 @@ import asyncio
 import signal
 from contextlib import suppress
 
-from ...storage import records
 from ...storage.errors import FormatError, UnavailableError
-from ...storage.ledger import Ledger
-from ...storage.store import DivergedError, Entry, Store
+from ...storage.ledger.ledger import Ledger
+from ...storage.log import records
+from ...storage.log.store import DivergedError, Entry, Store
 from ..logs import log
 from ..settings import Settings
 from .scheduler import Outlook, Scheduler

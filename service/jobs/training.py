@@ -7,11 +7,11 @@ from ...models.progress import Progress
 from ...models.risk.features import DAY
 from ...models.training.gate import Verdict
 from ...models.training.pipeline import TooFewEventsError, train
-from ...storage import records
-from ...storage.ledger import Ledger
-from ...storage.registry import Description, Registry
-from ...storage.replay import ledger_in_time_order, settings_of
-from ...storage.store import Store
+from ...storage.artifacts.registry import Description, Registry
+from ...storage.ledger.ledger import Ledger
+from ...storage.ledger.replay import ledger_in_time_order, settings_of
+from ...storage.log import records
+from ...storage.log.store import Store
 from ..engine.recovery import load_version
 from ..settings import Settings
 from .risk import refitted, with_forecast

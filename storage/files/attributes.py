@@ -11,7 +11,7 @@ import polars as pl
 
 from .. import limits
 from ..errors import InputError
-from ..records import Attribute
+from ..log.records import Attribute
 from .cells import NO_VALUE, Cells
 from .json_lines import listed
 from .numbers import EITHER_WAY, are_amounts, as_numbers, bare

@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from .. import limits
-from ..records import Item
+from ..log.records import Item
 from .attributes import attribute_reader, cut, value_of
 from .availability import is_flag, is_stock, read_flags
 from .categories import category_reader, holds_categories

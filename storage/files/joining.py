@@ -6,7 +6,7 @@ import msgspec
 import polars as pl
 
 from .. import limits
-from ..records import Item
+from ..log.records import Item
 from .spool import Spool
 from .table import Report
 

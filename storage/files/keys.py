@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
-from ..arrays import Longs
-from ..event_ids import entry_id, line_id, segment_id
+from ..compute.arrays import Longs
 from ..ids import digests
+from ..log.event_ids import entry_id, line_id, segment_id
 from .columns import plain
 from .overlap import SHARE_ROWS
 from .spool import Spool

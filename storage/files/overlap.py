@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from ..arrays import Longs, Mask
+from ..compute.arrays import Longs, Mask
 from .spool import Spool
 
 SHARE_ROWS = 2**21  # of the file, matched at a time

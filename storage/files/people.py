@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from .. import limits
-from ..visitors import is_placeholder
+from ..graph.visitors import is_placeholder
 from .cells import Cells, Known
 
 _NOBODY = "0", "-1", "-", "(not set)", "n/a", r"\n"

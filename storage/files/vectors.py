@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..atomic import replacing
 from ..errors import InputError
+from ..system.atomic import replacing
 
 Texts = Sequence[str] | pl.Series
 

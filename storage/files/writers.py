@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 import polars as pl
 
-from ..arrays import Longs
-from ..atomic import replacing
+from ..compute.arrays import Longs
 from ..errors import InputError
-from ..graph import Graph
+from ..graph.graph import Graph
+from ..system.atomic import replacing
 from .cells import ESCAPED
 
 _TEXTS = "user", "item", "type", "order"

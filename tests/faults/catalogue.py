@@ -15,10 +15,10 @@ import psutil
 from harness import NEXTEDGE, environment, eventually, run
 from streams import START, write_csv
 
-from nextedge.storage import records
+from nextedge.storage.artifacts.registry import Registry
 from nextedge.storage.errors import ConflictError
-from nextedge.storage.registry import Registry
-from nextedge.storage.store import entries
+from nextedge.storage.log import records
+from nextedge.storage.log.store import entries
 
 from .writers import edges_of
 

@@ -8,8 +8,8 @@ import redis
 from harness import NEXTEDGE, Server, environment, eventually
 from redises import LossyProxy, RedisServer, Sentinel
 
-from nextedge.storage.backup import Backup
-from nextedge.storage.locations import open_store
+from nextedge.storage.log.backup import Backup
+from nextedge.storage.log.locations import open_store
 
 TIMEOUT = 2  # seconds; a killed process keeps its leases for twice that
 

@@ -10,16 +10,18 @@ from tempfile import TemporaryDirectory
 import msgspec
 import numpy as np
 
+from nextedge.models.graphnets.nodes import assignments
 from nextedge.models.ranking.columns import Column
 from nextedge.models.risk import features as risk_features
 from nextedge.models.risk.head import Head
-from nextedge.models.state import State
-from nextedge.models.version import Version
+from nextedge.models.state.state import State
+from nextedge.models.state.version import Version
 from nextedge.service.jobs.status import Job
-from nextedge.storage import backup, classes, records, registry, snapshots, sqlite
-from nextedge.storage.redis import link
-from nextedge.storage.redis import store as redis_store
-from nextedge.storage.store import Entry
+from nextedge.storage.artifacts import registry
+from nextedge.storage.log import backup, records, snapshots, sqlite
+from nextedge.storage.log.redis import link
+from nextedge.storage.log.redis import store as redis_store
+from nextedge.storage.log.store import Entry
 
 FOLDER = Path(__file__).with_name("shapes")
 
@@ -78,7 +80,7 @@ def shapes():
         f"redis-{redis_store.FORMAT}": link._KEYS,
         f"model-{registry.FORMAT}": _model(),
         f"backup-{backup.FORMAT}": [repr(backup._SIGNATURE), backup._FRAME.format, _type(backup._Blob), _type(Entry)],
-        f"classes-{classes.FORMAT}": [_type(classes.Facts), _type(classes.Members)],
+        f"classes-{assignments.FORMAT}": [_type(assignments.Facts), _type(assignments.Members)],
         f"job-{Job().format}": [_type(Job)],
         f"snapshot-{snapshots.FORMAT}": list(_tree("state", State())),
     }

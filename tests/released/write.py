@@ -19,8 +19,8 @@ from redises import RedisServer
 from streams import START, shop_events, write_csv
 
 from nextedge.service.demo.shop import catalogue
-from nextedge.storage import records
-from nextedge.storage.locations import open_store
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
 
 from .questions import USERS, facts, rankings
 

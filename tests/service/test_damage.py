@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from xxhash import xxh3_128
 
 from nextedge.service.jobs.checking import examine, set_aside
-from nextedge.storage import records
-from nextedge.storage.backup import Backup, back_up
-from nextedge.storage.compaction import compact
 from nextedge.storage.errors import DamagedError, FormatError, InputError
-from nextedge.storage.locations import open_store
-from nextedge.storage.replay import ledger_in_time_order
-from nextedge.storage.store import entries
+from nextedge.storage.ledger.compaction import compact
+from nextedge.storage.ledger.replay import ledger_in_time_order
+from nextedge.storage.log import records
+from nextedge.storage.log.backup import Backup, back_up
+from nextedge.storage.log.locations import open_store
+from nextedge.storage.log.store import entries
 
 EVENTS = records.Events(["ada", "bob"], ["tent", "mat"], np.array([1.0, 2.0]))
 

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 from faults.trial import trial
 
-from nextedge.storage.backup import back_up
-from nextedge.storage.locations import open_store
+from nextedge.storage.log.backup import back_up
+from nextedge.storage.log.locations import open_store
 
 FAULTS = {
     "embedded": ["fill_disk", "corrupt_snapshot", "kill_in_import", "kill_in_compaction", "kill_in_undo"],

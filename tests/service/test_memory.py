@@ -9,12 +9,12 @@ import psutil
 import pytest
 from harness import eventually
 
-from nextedge.models.state import State
-from nextedge.service.engine.engine import Engine
-from nextedge.storage import memory
+from nextedge.models.state.state import State
+from nextedge.service.engine.live import LiveState
 from nextedge.storage.errors import UnavailableError
-from nextedge.storage.locations import open_store
-from nextedge.storage.records import Events
+from nextedge.storage.log.locations import open_store
+from nextedge.storage.log.records import Events
+from nextedge.storage.system import memory
 
 
 def test_writes_that_cannot_fit_are_refused_before_they_are_stored_and_deleting_makes_room(server):
@@ -56,7 +56,7 @@ def test_a_state_that_failed_to_apply_a_record_is_not_served(tmp_path, monkeypat
             assert engine.state.events == engine.state.signals.applied == 1
 
     with closing(open_store(str(tmp_path))) as store:
-        asyncio.run(scenario(Engine(store, None)))
+        asyncio.run(scenario(LiveState(store, None)))
 
 
 def test_a_containers_limit_counts_and_its_cached_files_are_room(tmp_path, monkeypatch):

@@ -13,9 +13,9 @@ from redises import RedisServer
 from streams import START, shop_events
 
 from nextedge.service.jobs.trainer import Lookout
-from nextedge.storage import records
-from nextedge.storage.locations import open_store
-from nextedge.storage.store import Entry, Position
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
+from nextedge.storage.log.store import Entry, Position
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ....storage.arrays import Floats, Indexes, Longs
+from ....storage.artifacts.registry import Tensors
+from ....storage.compute.arrays import Floats, Indexes, Longs
 from ....storage.errors import InputError
-from ....storage.registry import Tensors
 from ...progress import Progress, silent
 from ..descent import descend, find_device, load_weights, seeded, weights_of
 from ..ggnn import BARRED

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ....storage.arrays import Indexes, Longs
+from ....storage.compute.arrays import Indexes, Longs
 from ....storage.errors import InputError
 
 

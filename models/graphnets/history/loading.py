@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ....storage.registry import Tensors
+from ....storage.artifacts.registry import Tensors
 from .kinds import ENCODERS, SEQUENCE
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Networks(NamedTuple):
-    """Their item r is row r + 1 of the version's `Statics`, so that an item it does not know is their -1."""
+    """Their item r is row r + 1 of the version's `StaticEmbeddings`, so that an item it does not know is their -1."""
 
     encoder: "Encoder | None" = None
     sequencer: "Sequencer | None" = None

@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ....storage.arrays import Floats, Indexes
+from ....storage.artifacts.registry import Tensors
+from ....storage.compute.arrays import Floats, Indexes
 from ....storage.errors import FormatError
-from ....storage.registry import Tensors
 from ...progress import Progress, silent
 from ..block import Graphs
 from ..descent import descend, find_device, load_weights, seeded, weights_of

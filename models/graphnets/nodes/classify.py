@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GATConv, GCNConv
 
-from ....storage.arrays import Floats, Indexes
-from ....storage.classes import Check
+from ....storage.compute.arrays import Floats, Indexes
 from ....storage.errors import InputError
 from ...progress import Progress, silent
 from ..descent import descend, find_device, seeded
+from .assignments import Check
 from .neighbours import Hop, Neighbours
 
 HIDDEN, HEADS = 64, 8

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....storage.arrays import Floats, Indexes
+from ....storage.compute.arrays import Floats, Indexes
 from ..block import simple_edges
 
 

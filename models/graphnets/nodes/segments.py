@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....storage.arrays import Ints
-from ....storage.classes import Kind
+from ....storage.compute.arrays import Ints
 from ....storage.errors import InputError
 from ....storage.feedback import CONTEXT, TARGET
-from ....storage.graph import Graph
+from ....storage.graph.graph import Graph
 from ...ctdne.embedding import Options, embed
 from ...progress import Progress, silent
 from ..descent import find_device
+from .assignments import Kind
 from .classify import Classification, Training, classify
 
 WINDOW = 4_000_000  # the latest events

@@ -10,12 +10,12 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ....models.atlas.places import LANDMARKS, Atlas, on_the_map, place_items, place_user, vectors_of
-from ....models.atlas.tsne import tsne
-from ....models.atlas.walk import sample_walk
+from ....models.projection.places import LANDMARKS, Atlas, on_the_map, place_items, place_user, vectors_of
+from ....models.projection.tsne import tsne
+from ....models.projection.walk import sample_walk
 from ....models.ranking.ranker import Ranker
-from ....models.state import State
-from ....storage.arrays import Ints
+from ....models.state.state import State
+from ....storage.compute.arrays import Ints
 from ..context import Live
 from ..fields import Id, Offset, Strict
 from ..nodes import Node

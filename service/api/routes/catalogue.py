@@ -7,10 +7,11 @@ from fastapi import APIRouter, Query, Request
 from pydantic import ConfigDict, Field, StrictBool, with_config
 from typing_extensions import TypedDict
 
-from ....storage import limits, records
-from ....storage.catalogue import merged_attributes
+from ....storage import limits
+from ....storage.catalogue.catalogue import merged_attributes
 from ....storage.errors import InputError
-from ....storage.graph import Graph
+from ....storage.graph.graph import Graph
+from ....storage.log import records
 from ..context import Live, query_of_only
 from ..fields import AttributeOrList, Id, Name
 from ..listing import Metadata, metadata_of

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ....storage.classes import Kind
+from ....models.graphnets.nodes.assignments import Kind
 from ....storage.errors import NotFoundError
 from ...engine.classes import Roll
 from ..context import Live, LiveRolls

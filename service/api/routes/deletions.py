@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field, model_validator
 
-from ....storage import records
-from ....storage.graph import Graph
+from ....storage.graph.graph import Graph
 from ....storage.ids import digest, digests
+from ....storage.log import records
 from ..context import Live, query_of_only
 from ..fields import EventType, Id, Strict, Timestamp
 from ..replies import Json, Written

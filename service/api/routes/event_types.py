@@ -6,8 +6,9 @@ from fastapi import APIRouter, Body
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ....storage import limits, records
+from ....storage import limits
 from ....storage.feedback import NEVER, Role
+from ....storage.log import records
 from ..context import Live
 from ..fields import EventType, Number, Strict, one_error
 from ..replies import Json, Written

@@ -11,12 +11,12 @@ from pydantic import AfterValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from ....storage import limits
-from ....storage.arrays import Floats
+from ....storage.compute.arrays import Floats
 from ....storage.errors import InputError
 from ....storage.ids import digests
-from ....storage.ledger import Admitted
-from ....storage.records import Events
-from ...engine.engine import Engine
+from ....storage.ledger.ledger import Admitted
+from ....storage.log.records import Events
+from ...engine.live import LiveState
 from ..context import Live
 from ..fields import EventType, Id, Label, Number, Timestamp
 from ..pacing import paced
@@ -63,7 +63,7 @@ async def post_events(engine: Live, request: Request, on_error: Literal["reject"
     return await shortcut(engine, request.scope["query_string"], await request.body())
 
 
-async def shortcut(engine: Engine, query: bytes, body: bytes) -> Json:
+async def shortcut(engine: LiveState, query: bytes, body: bytes) -> Json:
     on_error = parse_qs(query.decode("latin-1")).get("on_error", ["reject"])[-1] if query else "reject"
     if on_error not in ("reject", "skip"):
         raise InputError("on_error: must be reject or skip")
@@ -72,7 +72,7 @@ async def shortcut(engine: Engine, query: bytes, body: bytes) -> Json:
     return Json(await ingest(engine, rows, problems, skip))
 
 
-async def ingest(engine: Engine, rows: list[Event], problems: list[Problem], skip: bool) -> Ingested:
+async def ingest(engine: LiveState, rows: list[Event], problems: list[Problem], skip: bool) -> Ingested:
     """`rows` are those of a request that have no entry in `problems`."""
     graph, given = engine.state.graph, set().union(*rows)
     if "features" in given:

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Request
 from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict
 
-from ....models.state import State
-from ....storage import limits, records
+from ....models.state.state import State
+from ....storage import limits
+from ....storage.log import records
 from ..context import Live
 from ..fields import Id, Label, Timestamp
 from ..replies import Json, Problem, ProblemsError

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ....storage.arrays import Ints
-from ....storage.graph import Graph
+from ....storage.compute.arrays import Ints
+from ....storage.graph.graph import Graph
 from ..context import Live
 from ..fields import Count, Timestamp
 from ..nodes import Node

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from typing_extensions import TypedDict
 
+from ....storage.artifacts.registry import Registry
 from ....storage.errors import UnavailableError
-from ....storage.registry import Registry
 from ...engine.accuracy import Accuracy
 from ..context import Live
 from ..replies import Json

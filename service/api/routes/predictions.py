@@ -17,7 +17,7 @@ from ....models.ranking.network import Network, trending_network
 from ....models.ranking.ranker import Query, Ranker
 from ....storage import limits
 from ....storage.errors import InputError
-from ...engine.engine import Engine
+from ...engine.live import LiveState
 from ..context import Live, query_of_only
 from ..fields import Id
 from ..listing import Scored, metadata_of
@@ -69,7 +69,7 @@ async def predict(engine: Live, asked: Annotated[PredictQuery, InQuery()]) -> Js
     return await _answer(engine, asked)
 
 
-async def shortcut(engine: Engine, query: bytes, body: bytes) -> Json:
+async def shortcut(engine: LiveState, query: bytes, body: bytes) -> Json:
     given: dict[str, Any] = {}
     for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
         if name in _LISTS:
@@ -113,7 +113,7 @@ async def trending(engine: Live, asked: Annotated[TrendingQuery, InQuery()]) -> 
     return Json({"items": items, "model": engine.state.model, "offset": engine.offset})
 
 
-async def _answer(engine: Engine, asked: PredictQuery | PredictBody) -> Json:
+async def _answer(engine: LiveState, asked: PredictQuery | PredictBody) -> Json:
     await engine.reach(asked.min_offset)
     items = items_for(engine.ranker, asked.query(engine.state), asked)
     return Json(

@@ -10,9 +10,9 @@ from typing_extensions import TypedDict
 
 from ....models.risk.features import DAY
 from ....models.risk.forecast import KINDS, Forecast, Kind, live_moments
-from ....models.state import State
-from ....storage.arrays import Ints
-from ...engine.engine import Engine
+from ....models.state.state import State
+from ....storage.compute.arrays import Ints
+from ...engine.live import LiveState
 from ...engine.watch import Watch
 from ..context import Live
 from ..fields import Count, Id, Offset, Strict, Timestamp
@@ -68,7 +68,7 @@ async def get_risk(engine: Live, request: Request, asked: Annotated[RiskQuery, Q
     return Json({**dict.fromkeys(UserRisk.__annotations__), **(found[0] if found else {}), "user": asked.user, **reply})
 
 
-async def _most_at_risk(engine: Engine, watch: Watch, asked: RiskQuery) -> Risk:
+async def _most_at_risk(engine: LiveState, watch: Watch, asked: RiskQuery) -> Risk:
     while True:
         state = engine.state
         forecast, reply = _opening(state, asked)

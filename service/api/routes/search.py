@@ -10,9 +10,9 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ....storage import limits
-from ....storage.adjacency import Adjacency
-from ....storage.arrays import Ints
-from ....storage.graph import Graph
+from ....storage.compute.arrays import Ints
+from ....storage.graph.adjacency import Adjacency
+from ....storage.graph.graph import Graph
 from ..context import Live
 from ..fields import Strict
 from ..listing import metadata_of

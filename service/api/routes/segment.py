@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from ....storage import limits
 from ....storage.errors import ConflictError, InputError
-from ...engine.engine import Engine
+from ...engine.live import LiveState
 from ...logs import log
 from ..access import SEGMENT_CALLS, SEGMENT_PATHS
 from ..context import Live
@@ -46,7 +46,7 @@ def _problem(error: Exception, row: int | None) -> Problem:
     return Problem(row=row, field=field, message=message)
 
 
-async def _take(engine: Engine, calls: AsyncIterator[_Call | Problem], sent: float | None = None) -> Taken:
+async def _take(engine: LiveState, calls: AsyncIterator[_Call | Problem], sent: float | None = None) -> Taken:
     """A bad call is listed in `rejected`, and does not stop the others."""
     events: list[Event] = []
     origins: list[int] = []
@@ -109,7 +109,7 @@ _FIELDS: dict[str, Any] = {name: {"type": "string"} for name in Message.model_fi
 _TYPED = {"type": "object", "required": ["type"], "properties": {"type": {"enum": list(SEGMENT_CALLS)}, **_FIELDS}}
 
 
-async def _batch(engine: Engine, query: bytes, body: bytes) -> Json:
+async def _batch(engine: LiveState, query: bytes, body: bytes) -> Json:
     """Segment's libraries drop a whole batch that gets an error, so bad messages are listed in a 200."""
     if not (span := await find_field(body, "batch")) or not body.startswith(b"[", span[0]):
         await _object(body)
@@ -121,7 +121,7 @@ async def _batch(engine: Engine, query: bytes, body: bytes) -> Json:
     return Json(reply)
 
 
-async def _single(call: str, engine: Engine, query: bytes, body: bytes) -> Json:
+async def _single(call: str, engine: LiveState, query: bytes, body: bytes) -> Json:
     reply = await _take(engine, paced([_Call(0, call, await _object(body))]))
     if reply["rejected"]:
         raise ProblemsError([{**problem, "row": None} for problem in reply["rejected"]])

@@ -7,9 +7,9 @@ from pydantic_core import core_schema
 
 from ....storage import limits
 from ....storage.errors import InputError
-from ....storage.event_ids import segment_id
 from ....storage.feedback import NEVER
-from ....storage.graph import Graph
+from ....storage.graph.graph import Graph
+from ....storage.log.event_ids import segment_id
 from ..access import SEGMENT_CALLS
 from ..fields import EventType, Id, Timestamp
 from .events import Event

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from ....models.ranking.columns import Source
-from ....models.sequences import DEFAULT_METHOD, LONGEST, Method, predict_sequence
+from ....models.ranking.sequences import DEFAULT_METHOD, LONGEST, Method, predict_sequence
 from ..context import Live
 from ..listing import Scored, metadata_of
 from ..queries import PredictBody, Warned

@@ -8,8 +8,8 @@ import numpy as np
 from fastapi import APIRouter, Request
 from typing_extensions import TypedDict
 
-from ....storage.arrays import Doubles
-from ...engine.engine import Engine
+from ....storage.compute.arrays import Doubles
+from ...engine.live import LiveState
 from ..access import SEGMENT_PATHS
 from ..metrics import BUCKETS, Metrics
 from ..replies import Json
@@ -53,7 +53,7 @@ def load_of(cumulative: Doubles, seconds: float) -> Load:
     return Load(requests_per_second=rate, p50_seconds=percentile(0.5), p99_seconds=percentile(0.99))
 
 
-async def keep_sampling(engine: Engine, metrics: Metrics, samples: deque[Sample]) -> None:
+async def keep_sampling(engine: LiveState, metrics: Metrics, samples: deque[Sample]) -> None:
     def look() -> tuple[float, int, Doubles]:
         return time.monotonic(), engine.events_applied, metrics.requests_within(_INGEST, _PREDICT)
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from ....storage import records
 from ....storage.errors import ConflictError, NotFoundError
+from ....storage.graph.visitors import check_merge
 from ....storage.ids import digest, digests
-from ....storage.visitors import check_merge
-from ...engine.engine import Engine
+from ....storage.log import records
+from ...engine.live import LiveState
 from ..context import Live, query_of_only
 from ..fields import Id, Strict
 from ..replies import Json, Written
@@ -22,7 +22,7 @@ class MergeBody(Strict):
     user: Id
 
 
-async def merge(engine: Engine, visitor: str, user: str, at: float | None = None) -> int:
+async def merge(engine: LiveState, visitor: str, user: str, at: float | None = None) -> int:
     """Returns an offset at which the merge is in effect. One dated `at`, before either was erased, is dropped."""
     async with engine.merging:
         await engine.until_current()
@@ -59,6 +59,6 @@ async def erase_user(engine: Live, user: Annotated[Id, Query()]) -> Json:
     await engine.until_current()  # a merge that is being undone must not take its visitor along
     state, at = engine.state, time.time()
     if (row := state.graph.find_user(user)) >= 0:
-        at = max(at, float(state.dynamics.vectors.user_times[row]))  # their clock may have run ahead of ours
+        at = max(at, float(state.jodie.vectors.user_times[row]))  # their clock may have run ahead of ours
     keys = digests(state.graph.names_of(user)).tolist()
     return Json({"offset": (await engine.write(records.Erase(at, user, keys))).offset})

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ....models.similarity import similar_items, similar_users
+from ....models.ranking.similarity import similar_items, similar_users
 from ....storage.errors import InputError
 from ..context import Live
 from ..fields import Timestamp
@@ -32,13 +32,13 @@ async def embeddings(engine: Live, asked: Annotated[EmbeddingsQuery, Query()]) -
     """JODIE's dynamic vector and CTDNE's static one, which is all zeros for a node that training has not seen."""
     await engine.reach(asked.min_offset)
     state = engine.state
-    row, vectors, statics = asked.row(state.graph), state.dynamics.vectors, state.version.statics
+    row, vectors, statics = asked.row(state.graph), state.jodie.vectors, state.version.statics
     if asked.user is None:
         dynamic, static = vectors.items[row], statics.items[vectors.item_rows[row]]
     else:
         dynamic, static = vectors.users[row], statics.users[vectors.user_rows[row]]
         if asked.at is not None:
-            dynamic = state.dynamics.projected(state.version.jodie, row, asked.at)
+            dynamic = state.jodie.projected(state.version.jodie, row, asked.at)
     return Json({"dynamic": dynamic.tolist(), "static": static.tolist(), "model": state.model})
 
 

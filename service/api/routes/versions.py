@@ -9,10 +9,10 @@ import msgspec
 from fastapi import APIRouter
 from typing_extensions import TypedDict
 
-from ....storage import records
+from ....storage.artifacts.registry import Registry, number
 from ....storage.errors import ConflictError, FormatError
-from ....storage.registry import Registry, number
-from ...engine.engine import Engine
+from ....storage.log import records
+from ...engine.live import LiveState
 from ...jobs.status import Job, Phase, read_job
 from ..context import Live
 from ..fields import Name, Strict
@@ -59,7 +59,7 @@ class Activated(Written):
     model: str
 
 
-async def training_status(engine: Engine) -> dict[str, Any]:
+async def training_status(engine: LiveState) -> dict[str, Any]:
     """A run counts as running until this server has swapped in what it made."""
     requested, job = engine.state.ledger.backlog.requested_job, await asyncio.to_thread(read_job, engine.store)
     if requested not in (None, job.job) and job.state != "running":

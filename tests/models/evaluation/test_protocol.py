@@ -6,7 +6,7 @@ from nextedge.models.evaluation import metrics
 from nextedge.models.evaluation.protocol import evaluate
 from nextedge.models.graphnets.history.kinds import NO_NETWORKS
 from nextedge.models.progress import silent
-from nextedge.models.version import Version
+from nextedge.models.state.version import Version
 from nextedge.service.jobs.evaluation import trained_versions
 
 

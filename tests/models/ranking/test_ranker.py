@@ -8,7 +8,7 @@ from nextedge.models.ranking.desk import CANDIDATES, TOUCHED
 from nextedge.models.ranking.network import HIDDEN, WORK_ROWS, Network, score
 from nextedge.models.ranking.ranker import Query, Ranker
 from nextedge.models.signals import links
-from nextedge.models.state import State
+from nextedge.models.state.state import State
 from nextedge.storage import limits
 
 

@@ -8,10 +8,10 @@ from nextedge.models.risk.features import DAY, Moments
 from nextedge.models.risk.forecast import Forecast, live_features, live_moments
 from nextedge.models.risk.quality import auc
 from nextedge.models.risk.training import fit_forecast, histories_of, past_features
-from nextedge.models.simd import WIDTH
-from nextedge.models.state import State
-from nextedge.models.version import Version
-from nextedge.storage.records import Labels
+from nextedge.models.state.state import State
+from nextedge.models.state.version import Version
+from nextedge.storage.compute.simd import WIDTH
+from nextedge.storage.log.records import Labels
 
 HORIZON = 5 * DAY
 

@@ -5,10 +5,10 @@ from nextedge.models.risk import watchlist
 from nextedge.models.risk.features import DAY
 from nextedge.models.risk.forecast import KINDS, live_moments
 from nextedge.models.risk.training import fit_forecast
-from nextedge.models.state import State
-from nextedge.models.version import Version
-from nextedge.storage.records import Erase, Events, Labels, Merge
-from nextedge.storage.store import Position
+from nextedge.models.state.state import State
+from nextedge.models.state.version import Version
+from nextedge.storage.log.records import Erase, Events, Labels, Merge
+from nextedge.storage.log.store import Position
 
 
 def finish(steps):

@@ -11,9 +11,9 @@ from nextedge.models.ranking.columns import Column
 from nextedge.models.ranking.network import trending_network
 from nextedge.models.ranking.ranker import Query, Ranker
 from nextedge.models.signals import links, pairs, popularity
-from nextedge.models.state import State
-from nextedge.storage.records import Events, Merge
-from nextedge.storage.store import Position
+from nextedge.models.state.state import State
+from nextedge.storage.log.records import Events, Merge
+from nextedge.storage.log.store import Position
 
 
 def state_of(*columns, **optional):

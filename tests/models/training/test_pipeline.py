@@ -6,11 +6,11 @@ from nextedge.models.evaluation.protocol import evaluate
 from nextedge.models.progress import silent
 from nextedge.models.ranking.columns import Column
 from nextedge.models.ranking.network import linear_network
-from nextedge.models.state import State
+from nextedge.models.state.state import State
+from nextedge.models.state.version import Version
 from nextedge.models.training.gate import judge, significantly_worse
 from nextedge.models.training.pipeline import TooFewEventsError, train
-from nextedge.models.version import Version
-from nextedge.storage.registry import pack, unpack
+from nextedge.storage.artifacts.registry import pack, unpack
 
 GROUPS, GROUP = 10, 20
 

@@ -8,11 +8,11 @@ from harness import Server, run
 from streams import START
 from typer.testing import CliRunner
 
+from nextedge.models.graphnets.nodes import assignments
 from nextedge.service.cli import app
-from nextedge.storage import classes
 from nextedge.storage.errors import InputError
 from nextedge.storage.ids import digests
-from nextedge.storage.locations import open_store
+from nextedge.storage.log.locations import open_store
 
 SIDES = "tea", "coffee"
 
@@ -79,7 +79,7 @@ def test_an_erased_user_is_gone_at_once_and_for_good(served):
     assert (status(served, user=user), len(members(served, "user", "coffee"))) == (404, 19)
     run("compact", store=served.store)
     assert (status(served, user=user), len(members(served, "user", "coffee"))) == (404, 19)
-    assert digests([user])[0] not in classes.load(store, "user")[1].digests
+    assert digests([user])[0] not in assignments.load(store, "user")[1].digests
     assert not any(b"drinker" in store.get(name) for name in store.names())
     store.close()
 

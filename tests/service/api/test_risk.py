@@ -5,15 +5,15 @@ from streams import START, ledger_of
 
 from nextedge.models.progress import silent
 from nextedge.models.risk.forecast import Forecast
+from nextedge.models.state.version import Version
 from nextedge.models.training.gate import Verdict
-from nextedge.models.version import Version
 from nextedge.service.engine.recovery import load_version
 from nextedge.service.jobs import risk, training
 from nextedge.service.jobs.scheduler import training_due
 from nextedge.service.settings import Settings
-from nextedge.storage import records
-from nextedge.storage.locations import open_store
-from nextedge.storage.replay import ledger_in_time_order
+from nextedge.storage.ledger.replay import ledger_in_time_order
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
 
 DAY = 86_400
 

@@ -5,11 +5,11 @@ import pytest
 from harness import Server, eventually, run
 from streams import START
 
-from nextedge.models.version import Version
-from nextedge.storage import records
+from nextedge.models.state.version import Version
+from nextedge.storage.artifacts.registry import Registry
 from nextedge.storage.ids import digests
-from nextedge.storage.locations import open_store
-from nextedge.storage.registry import Registry
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
 
 
 def items_of(server, user):

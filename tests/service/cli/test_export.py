@@ -10,10 +10,10 @@ from harness import Server, run
 from streams import START
 
 from nextedge.service.jobs.exporting import export_events, export_graph
-from nextedge.storage import records
 from nextedge.storage.errors import InputError
 from nextedge.storage.files.events import read_events
-from nextedge.storage.locations import open_store
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
 
 PLAIN = ["a/b", "a:b", " a b ", "靴", "A", "a", "007", "7", "9007199254740993", "NA", "null", "#x", "<script>&"]
 NAMES = [*PLAIN, 'x"; --,', "two\nlines", "=1+1", "'=1+1", "'", "-5", "@a", " +1", "\tx"]

@@ -13,18 +13,18 @@ from streams import START
 from nextedge.service.cli import app
 from nextedge.service.jobs.evaluation import ledger_of
 from nextedge.service.jobs.importing import EventImport
-from nextedge.storage import records
-from nextedge.storage.compaction import compact
+from nextedge.storage.artifacts.retention import announce_retention
 from nextedge.storage.errors import InputError, NotFoundError
 from nextedge.storage.feedback import NEGATIVE, TARGET
 from nextedge.storage.files import overlap
 from nextedge.storage.files.events import read_events
 from nextedge.storage.files.sources import Source
 from nextedge.storage.ids import digests
-from nextedge.storage.locations import open_store
-from nextedge.storage.records import Item
-from nextedge.storage.replay import ledger_in_time_order
-from nextedge.storage.retention import announce_retention
+from nextedge.storage.ledger.compaction import compact
+from nextedge.storage.ledger.replay import ledger_in_time_order
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
+from nextedge.storage.log.records import Item
 
 CASES = Path(__file__).parents[2] / "storage/files/cases"
 

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 
 from nextedge.models.ranking.ranker import Query, Ranker
 from nextedge.service.engine import recovery
-from nextedge.service.engine.engine import Engine
-from nextedge.storage import records
-from nextedge.storage.compaction import compact
+from nextedge.service.engine.live import LiveState
 from nextedge.storage.ids import digest
-from nextedge.storage.locations import open_store
-from nextedge.storage.records import Events
-from nextedge.storage.snapshots import SNAPSHOT
+from nextedge.storage.ledger.compaction import compact
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
+from nextedge.storage.log.records import Events
+from nextedge.storage.log.snapshots import SNAPSHOT
 
 USERS = [f"customer-{number}" for number in range(1, 6)]
 users = st.sampled_from(USERS)
@@ -50,7 +50,7 @@ any_record = st.one_of(
 
 
 def observed(state):
-    graph, ranker, vectors = state.graph, Ranker(state), state.dynamics.vectors
+    graph, ranker, vectors = state.graph, Ranker(state), state.jodie.vectors
     seen = [state.events, graph.user_count, graph.item_count, state.model, state.signals.clock]
     for row in map(graph.find_user, USERS):
         ranking = ranker.rank(Query(row), 10)
@@ -62,7 +62,7 @@ def observed(state):
 
 async def live_through(store, groups):
     """Records of one group are written at once, as by concurrent requests."""
-    engine = Engine(store, store.folder)
+    engine = LiveState(store, store.folder)
     async with engine.running():
         await engine.until_ready(300)
         for group in groups:

@@ -7,7 +7,7 @@ from harness import Server, eventually
 
 from nextedge.service.jobs.scheduler import training_due
 from nextedge.service.settings import Settings
-from nextedge.storage.backlog import Backlog
+from nextedge.storage.ledger.backlog import Backlog
 
 YEAR = 365 * 86_400
 SHIFTED = """

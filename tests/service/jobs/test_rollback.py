@@ -7,15 +7,15 @@ import pytest
 from harness import Server
 
 from nextedge.models.progress import silent
+from nextedge.models.state.version import Version
 from nextedge.models.training.gate import Verdict
-from nextedge.models.version import Version
 from nextedge.service.jobs import training
 from nextedge.service.jobs.scheduler import TRAINING_REST, training_due
 from nextedge.service.settings import Settings
-from nextedge.storage import records
-from nextedge.storage.backlog import Backlog
-from nextedge.storage.locations import open_store
-from nextedge.storage.replay import ledger_in_time_order
+from nextedge.storage.ledger.backlog import Backlog
+from nextedge.storage.ledger.replay import ledger_in_time_order
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
 
 
 @pytest.fixture

@@ -11,14 +11,14 @@ from harness import Server, eventually, run
 from streams import shop_events, write_csv
 
 from nextedge.models.progress import silent
+from nextedge.models.state.version import Version
 from nextedge.models.training.gate import Verdict
-from nextedge.models.version import Version
 from nextedge.service.engine.recovery import replay
 from nextedge.service.jobs import training
 from nextedge.service.settings import Settings
-from nextedge.storage import records
-from nextedge.storage.locations import open_store
-from nextedge.storage.registry import KEPT, Registry
+from nextedge.storage.artifacts.registry import KEPT, Registry
+from nextedge.storage.log import records
+from nextedge.storage.log.locations import open_store
 
 
 def test_one_event_moves_both_vectors_and_shows_in_the_next_prediction(trained_store):

@@ -2,15 +2,16 @@ import numpy as np
 import pytest
 from streams import ledger_of
 
-from nextedge.models.graphnets.history import encoders, reading
-from nextedge.models.graphnets.history.fitting import NetworkFitter
+from nextedge.models.graphnets.history import encoders
 from nextedge.models.graphnets.history.kinds import Wanted
 from nextedge.models.progress import silent
+from nextedge.models.ranking import encoder as reading
 from nextedge.models.ranking.columns import Column, Source
 from nextedge.models.ranking.ranker import Query, Ranker
-from nextedge.models.state import State
-from nextedge.models.statics import NEIGHBOURS, Statics, no_statics
-from nextedge.models.version import Version
+from nextedge.models.state.state import State
+from nextedge.models.state.version import Version
+from nextedge.models.static_embeddings import NEIGHBOURS, StaticEmbeddings, no_static_embeddings
+from nextedge.models.training.networks import NetworkFitter
 from nextedge.storage.ids import digests
 
 RING, LATE = 20, 30
@@ -18,10 +19,10 @@ RING, LATE = 20, 30
 
 def embedded(items):
     """A version that knows these items, and nothing about them."""
-    keys, empty = np.sort(digests([f"i{item}" for item in items])), no_statics()
+    keys, empty = np.sort(digests([f"i{item}" for item in items])), no_static_embeddings()
     vectors = np.zeros((len(keys) + 1, 64), np.float32)
     neighbours = np.zeros((len(vectors), NEIGHBOURS), np.int32)
-    return Version(statics=Statics(empty.user_digests, keys, empty.users, vectors, vectors, neighbours))
+    return Version(statics=StaticEmbeddings(empty.user_digests, keys, empty.users, vectors, vectors, neighbours))
 
 
 def ring(start, length):

@@ -1,0 +1,1 @@
+"""What a store keeps beside its log, such as model versions."""

@@ -1,0 +1,1 @@
+"""Item metadata, and the index that filters read."""

@@ -1,0 +1,1 @@
+"""Arrays, compiled kernels and SIMD: what every hot loop is built from."""

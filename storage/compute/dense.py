@@ -1,0 +1,79 @@
+"""Matrix products on `Lanes`, four rows at a time: each load of a weight then feeds four multiplications.
+
+That reaches the processor's peak on these small shapes, where BLAS reaches under half of it. A row's result does not
+depend on which rows it is computed with.
+"""
+
+from .arrays import Floats, Ints
+from .kernels import inlined, kernel
+from .simd import WIDTH, Lanes, load, splat, store
+
+Four = tuple[int, int, int, int]
+Sums = tuple[Lanes, Lanes, Lanes, Lanes]
+
+_BLOCK = 48  # rows of gradients, which must stay in the first cache while every input is multiplied with them
+
+
+@inlined
+def no_sums() -> Sums:
+    return splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+
+
+@inlined
+def four_from(first: int, end: int) -> Four:
+    """Consecutive numbers. Past `end` the last one repeats, and is then computed and stored twice over."""
+    return first, min(first + 1, end - 1), min(first + 2, end - 1), min(first + 3, end - 1)
+
+
+@inlined
+def pick(table: Ints, rows: Four) -> Four:
+    return table[rows[0]], table[rows[1]], table[rows[2]], table[rows[3]]
+
+
+@inlined
+def load_four(matrix: Floats, rows: Four, column: int) -> Sums:
+    a, b, c, d = rows
+    return load(matrix, a, column), load(matrix, b, column), load(matrix, c, column), load(matrix, d, column)
+
+
+@inlined
+def store_four(matrix: Floats, rows: Four, column: int, sums: Sums) -> None:
+    store(matrix, rows[0], column, sums[0])
+    store(matrix, rows[1], column, sums[1])
+    store(matrix, rows[2], column, sums[2])
+    store(matrix, rows[3], column, sums[3])
+
+
+@inlined
+def add_products(sums: Sums, vectors: Floats, rows: Four, matrix: Floats, first: int, column: int) -> Sums:
+    """`sums + vectors[rows] @ matrix[first : first + n, column : column + 64]`, for rows of length n."""
+    a, b, c, d = sums
+    for k in range(vectors.shape[1]):
+        lanes = load(matrix, first + k, column)
+        a, b = a + splat(vectors[rows[0], k]) * lanes, b + splat(vectors[rows[1], k]) * lanes
+        c, d = c + splat(vectors[rows[2], k]) * lanes, d + splat(vectors[rows[3], k]) * lanes
+    return a, b, c, d
+
+
+@kernel
+def multiply(vectors: Floats, matrix: Floats, out: Floats) -> None:
+    """`out = vectors @ matrix`, whose width is a multiple of 64."""
+    for first in range(0, len(vectors), 4):
+        rows = four_from(first, len(vectors))
+        for column in range(0, matrix.shape[1], WIDTH):
+            store_four(out, rows, column, add_products(no_sums(), vectors, rows, matrix, 0, column))
+
+
+@kernel
+def add_outer(out: Floats, vectors: Floats, rows: Ints, gradients: Floats) -> None:
+    """`out += vectors[rows].T @ gradients`, whose width is a multiple of 64."""
+    for start in range(0, len(rows), _BLOCK):
+        for column in range(0, gradients.shape[1], WIDTH):
+            for first in range(0, len(out), 4):
+                k = four_from(first, len(out))
+                a, b, c, d = load_four(out, k, column)
+                for index in range(start, min(start + _BLOCK, len(rows))):
+                    lanes, vector = load(gradients, index, column), vectors[rows[index]]
+                    a, b = a + splat(vector[k[0]]) * lanes, b + splat(vector[k[1]]) * lanes
+                    c, d = c + splat(vector[k[2]]) * lanes, d + splat(vector[k[3]]) * lanes
+                store_four(out, k, column, (a, b, c, d))

@@ -1,0 +1,1 @@
+"""The temporal graph of users and items, with the visitors that were merged into users."""

@@ -1,0 +1,148 @@
+"""What each record of the log means for the graph. Ingest, replay, training and compaction all read it this way."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compute.arrays import Mask
+from ..graph.graph import Graph, Label
+from ..ids import digest, digests
+from ..log import records
+from ..log.records import Events, Record
+from ..log.store import Position
+from .backlog import Backlog
+from .duplicates import Window
+
+MAX_EDGES = 20_000_000
+
+
+class Admitted(NamedTuple):
+    """Which rows of an `Events` record entered the graph."""
+
+    rows: Mask
+
+
+class Merged(NamedTuple):
+    visitor: int
+    user: int
+
+
+class Erased(NamedTuple):
+    users: list[int]  # the rows that held their history
+    digests: list[int]  # of all their IDs
+
+
+Change = Admitted | Merged | Erased | None
+
+
+@dataclass
+class Ledger:
+    graph: Graph = field(default_factory=Graph)
+    position: Position = field(default_factory=Position)
+    rebuilt_at: int = 0  # the offset of the last rebuild record that is in effect
+    window: Window = field(default_factory=Window)
+    backlog: Backlog = field(default_factory=Backlog)
+    imports: list[records.Imported] = field(default_factory=list)  # those that have not been undone
+    imported_links: set[int] = field(default_factory=set)  # digests of the visitors whom only an import has merged
+    redated_to: float = 0.0  # the latest date of the events that count from when the clock went back
+    version: str | None = None
+    rolled_back_at: int = 0  # the offset of the last rollback
+    trained_to: int = 0  # the offset of the last entry that the live version's training read
+    untrained: int = 0  # events admitted after it
+    max_edges: int = MAX_EDGES
+
+    @property
+    def stale(self) -> bool:
+        """Whether it has passed a rebuild record that is not in effect."""
+        return self.backlog.rebuild_offset > self.rebuilt_at
+
+    def apply(self, position: Position, record: Record) -> Change:
+        """Take in one record. Rebuild records and the parts of an import wait for a replay."""
+        self.position = position
+        self.backlog.note(position.offset, record)
+        return None if records.batch_of(record) else self.enter(record)
+
+    def enter(self, record: Record) -> Change:
+        graph = self.graph
+        match record:
+            case Events():
+                return self._admit(record)
+            case records.Items():
+                rows = graph.intern_items([item.item for item in record.items]).tolist()
+                graph.catalogue.upsert(rows, record.items, record.merge)
+            case records.DeleteItem():
+                graph.catalogue.delete(int(graph.intern_items([record.item])[0]))
+            case records.Labels():
+                labels = map(Label, map(graph.find_user, record.users), record.times, record.labels)
+                graph.labels += [label for label in labels if label.user >= 0]
+            case records.Merge():
+                return self._merge(record)
+            case records.Erase():
+                return self._erase(record)
+        return None
+
+    def _merge(self, merge: records.Merge) -> Merged | None:
+        if merge.batch and self.graph.buried([merge.visitor, merge.user], np.full(2, merge.at)).any():
+            self.backlog.unclean_offset = self.position.offset
+            return None
+        rows = self.graph.merge(merge.visitor, merge.user)
+        if not merge.batch:
+            self.imported_links.discard(digest(merge.visitor))
+        elif rows:
+            self.imported_links.add(digest(merge.visitor))
+        return Merged(*rows) if rows else None
+
+    def _erase(self, erasure: records.Erase) -> Erased:
+        graph, names = self.graph, [] if erasure.user is None else self.graph.names_of(erasure.user)
+        keys = digests(names).tolist()
+        # Those known only by digest: the name has been compacted away, or the merge has been undone since.
+        if others := [key for key in erasure.digests if key not in keys]:
+            names += graph.users.with_digests(others)
+        graph.bury(keys + others, erasure.at)
+        return Erased([row for row in map(graph.erase, names) if row >= 0], keys + others)
+
+    def _admit(self, events: Events) -> Admitted:
+        rows = self.screen(events)
+        count = int(np.count_nonzero(rows))
+        self.graph.add(events if count == len(rows) else events.where(rows))
+        self.untrained += count if self.position.offset > self.trained_to else 0
+        return Admitted(rows)
+
+    def screen(self, events: Events) -> Mask:
+        """Which rows count: those that are not blank, a repeat of an id, or from before their user's erasure."""
+        rows: Mask = events.times == events.times
+        if events.keys is not None:
+            rows &= self.window.admit(events.keys)
+        if self.graph.tombstones:
+            erased_at = self.graph.erased_at(events.users)
+            rows &= events.times > erased_at
+            if (~rows & (erased_at >= 0)).any():  # an erased ID is back in the log
+                self.backlog.unclean_offset = self.position.offset
+        return rows
+
+    def without_removed(self, events: Events) -> Events:
+        """Less the rows that `screen` would drop, if a retry could write again what was erased or deleted."""
+        if not (self.graph.tombstones or self.backlog.retraction_offset):
+            return events
+        stale = np.zeros(len(events), np.bool_) if events.keys is None else self.window.holds(events.keys)
+        if self.graph.tombstones:
+            stale |= self.graph.buried(events.users, events.times)
+        return events.where(~stale) if stale.any() else events
+
+    def configure(self, offset: int, record: Record) -> None:
+        """Put a rebuild record into effect. Any other is passed over."""
+        graph = self.graph
+        self.rebuilt_at = offset if isinstance(record, records.Rebuild) else self.rebuilt_at
+        match record:
+            case records.Schema():
+                graph.set_meanings(graph.meanings.updated(record.roles, record.negative_below))
+                graph.set_feature_length(record.features or 0)
+                self.max_edges = record.max_edges or self.max_edges
+            case records.Imported():
+                graph.set_meanings(graph.meanings.updated(imported_below=record.negative_below))
+                graph.set_feature_length(record.features)
+                self.imports.append(record)
+            case records.Activate() if record.trained_to is None or record.trained_to >= self.rolled_back_at:
+                self.version = record.version
+                self.rolled_back_at = offset if record.rollback else self.rolled_back_at

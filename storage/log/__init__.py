@@ -1,0 +1,1 @@
+"""The log: its records, the stores that keep it, and its backups and snapshots."""

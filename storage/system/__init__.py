@@ -1,0 +1,1 @@
+"""What is asked of the operating system: atomic files, the kind of file system, and memory."""
