@@ -141,7 +141,7 @@ class _Trail:
 
     def __init__(self, dynamics: Dynamics, graph: Graphs, outbreak: Indexes) -> None:
         device = dynamics.log_base.device
-        self.jodie, self.graph = dynamics, graph.to(device)
+        self.dynamics, self.graph = dynamics, graph.to(device)
         states = torch.tensor(outbreak, dtype=torch.int64, device=device)
         seen = states >= 0
         self.hidden = not seen.all()
@@ -155,8 +155,8 @@ class _Trail:
     @torch.no_grad()
     def evidence(self) -> tuple[Tensor, Tensor, Tensor]:
         """Refresh the beliefs by forward-backward. For each telling step: contacts, shares, and moves [from, to]."""
-        around = [self.jodie.gather(self.graph, beliefs) for beliefs in self.beliefs[:-1]]
-        moves = torch.stack([self.jodie.transitions(inputs.incoming, inputs.shared) for inputs in around])
+        around = [self.dynamics.gather(self.graph, beliefs) for beliefs in self.beliefs[:-1]]
+        moves = torch.stack([self.dynamics.transitions(inputs.incoming, inputs.shared) for inputs in around])
         ahead = self.possible.clone()  # how well each state explains the node's sightings from then on
         for step in reversed(range(len(moves))):
             ahead[step] = _normalised(ahead[step] * (moves[step] * ahead[step + 1, :, None]).sum(2))
