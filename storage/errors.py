@@ -2,36 +2,31 @@
 
 
 class NextedgeError(Exception):
-    """Carries a message for the user, a stable `code` and the HTTP status that fits it."""
+    """Carries a message for the user and a stable `code`."""
 
     code = "error"
-    status = 500
 
 
 class InputError(NextedgeError):
     """A file, request or setting is wrong. The message names the row and field."""
 
     code = "invalid_input"
-    status = 422
 
 
 class NotFoundError(NextedgeError):
     code = "not_found"
-    status = 404
 
 
 class ConflictError(NextedgeError):
     """The request is well formed, but the store's present state rules it out."""
 
     code = "conflict"
-    status = 409
 
 
 class UnavailableError(NextedgeError):
     """The store cannot be read or written just now. Nothing was acknowledged."""
 
     code = "unavailable"
-    status = 503
 
 
 class MemoryFullError(UnavailableError):
@@ -42,7 +37,6 @@ class FormatError(NextedgeError):
     """Stored bytes are damaged, or were written by a newer release."""
 
     code = "unreadable_store"
-    status = 503
 
 
 class DamagedError(FormatError):
@@ -57,7 +51,6 @@ class BusyError(NextedgeError):
     """More is waiting than the server will queue. Nothing was stored."""
 
     code = "busy"
-    status = 429
 
 
 def check_format(subject: object, found: int, known: int) -> None:

@@ -7,9 +7,26 @@ import msgspec
 from starlette.responses import Response
 from typing_extensions import TypedDict
 
-from ...storage.errors import InputError, NextedgeError
+from ...storage.errors import (
+    BusyError,
+    ConflictError,
+    FormatError,
+    InputError,
+    NextedgeError,
+    NotFoundError,
+    UnavailableError,
+)
 
 LISTED_PROBLEMS = 100
+_STATUSES = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    InputError: 422,
+    BusyError: 429,
+    UnavailableError: 503,
+    FormatError: 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
 class Problem(TypedDict):
@@ -72,6 +89,7 @@ def error_reply(error: NextedgeError) -> Json:
     body = Error(code=error.code, message=str(error).encode(errors="replace").decode())
     if isinstance(error, ProblemsError):
         body["errors"] = error.problems
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
-    own = error.headers if isinstance(error, RefusalError) else None
-    return Json(body, error.status, own or headers.get(error.status))
+    if isinstance(error, RefusalError):
+        return Json(body, error.status, error.headers or _HEADERS.get(error.status))
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    return Json(body, status, _HEADERS.get(status))
