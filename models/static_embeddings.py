@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..storage.compute.arrays import Floats, Ints, Longs
-from ..storage.compute.simd import WIDTH
+from ..storage.compute.simd import LANES
 
 NEIGHBOURS = 16
 
@@ -22,7 +22,7 @@ class StaticEmbeddings(NamedTuple):
 
 
 def no_static_embeddings() -> StaticEmbeddings:
-    none, zero = np.zeros(0, np.int64), np.zeros((1, WIDTH), np.float32)
+    none, zero = np.zeros(0, np.int64), np.zeros((1, LANES), np.float32)
     return StaticEmbeddings(none, none, zero, zero, zero, np.zeros((1, NEIGHBOURS), np.int32))
 
 
@@ -36,7 +36,7 @@ def rows_of(known: Longs, wanted: Longs) -> Ints:
 
 def hash_embeddings(digests: Longs) -> Floats:
     """Nearly orthogonal vectors from the digests' bits, which tell apart the items that training has not seen."""
-    bits = np.unpackbits(digests.view(np.uint8)).reshape(-1, WIDTH)
+    bits = np.unpackbits(digests.view(np.uint8)).reshape(-1, LANES)
     return (bits.astype(np.float32) - np.float32(0.5)) * np.float32(0.125)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints, zeros
 from ...storage.compute.kernels import inlined, kernel
-from ...storage.compute.simd import WIDTH, load, prefetch, splat, store, tanh, total
+from ...storage.compute.simd import LANES, load, prefetch, splat, store, tanh, total
 from .sampling import Stream, below
 from .walks import Walks
 
@@ -41,7 +41,7 @@ class _Batch(NamedTuple):
 
 def zero_rows(rows: int, columns: int) -> Floats:
     """Zeros for the kernel: columns are padded to whole `Lanes`, and each row starts on a cache line."""
-    return zeros((rows, -(-columns // WIDTH) * WIDTH), np.float32)
+    return zeros((rows, -(-columns // LANES) * LANES), np.float32)
 
 
 def train(
@@ -54,7 +54,7 @@ def train(
     outputs = negatives + 1
     labels = zero_rows(1, _GROUP * outputs)
     labels[0, ::outputs] = 1.0
-    steps, saved = zero_rows(1, _GROUP * outputs), zero_rows(outputs, WIDTH)
+    steps, saved = zero_rows(1, _GROUP * outputs), zero_rows(outputs, LANES)
     batch = _Batch(np.empty(_GROUP, np.int32), np.empty(outputs, np.int32), labels, steps, saved)
     _train(embedding, walks, noise_table(walks.tokens), window, span, batch, stream)
 
@@ -91,7 +91,7 @@ def _train(
                     position += 1
                 _draw_outputs(embedding.contexts, tokens[centre], noise, batch, stream)
                 _score(embedding, batch, size, rate)
-                for column in range(0, embedding.vectors.shape[1], WIDTH):
+                for column in range(0, embedding.vectors.shape[1], LANES):
                     _update(embedding, batch, size, column)
 
 
@@ -115,11 +115,11 @@ def _score(embedding: Embedding, batch: _Batch, size: int, rate: float) -> None:
         for k in range(outputs):
             other = batch.outputs[k]
             lanes = head * load(contexts, other, 0)
-            for column in range(WIDTH, vectors.shape[1], WIDTH):
+            for column in range(LANES, vectors.shape[1], LANES):
                 lanes = lanes + load(vectors, row, column) * load(contexts, other, column)
             batch.steps[0, i * outputs + k] = total(lanes)
     half = splat(0.5)
-    for column in range(0, size * outputs, WIDTH):
+    for column in range(0, size * outputs, LANES):
         sigmoid = half + half * tanh(half * load(batch.steps, 0, column))
         store(batch.steps, 0, column, splat(rate) * (load(batch.labels, 0, column) - sigmoid))
 

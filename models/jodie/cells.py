@@ -7,11 +7,11 @@ import numpy as np
 from ...storage.compute.arrays import Bytes, Floats, aligned
 from ...storage.compute.dense import Four, Sums, add_products, no_sums
 from ...storage.compute.kernels import inlined
-from ...storage.compute.simd import WIDTH, Lanes, load, prefetch, splat, tanh, total
+from ...storage.compute.simd import LANES, Lanes, load, prefetch, splat, tanh, total
 from ...storage.graph.graph import Edges
 
 # The rows of `Weights.cells`. Its first 64 columns are the user's cell, and the rest the item's.
-USER, ITEM, STATIC, CONTEXT = range(0, 4 * WIDTH, WIDTH)
+USER, ITEM, STATIC, CONTEXT = range(0, 4 * LANES, LANES)
 # The columns of an event's context. Its features follow the one-hot types.
 BIAS, USER_GAP, ITEM_GAP, VALUE, FIRST_TYPE = range(5)
 TYPES = 6
@@ -37,10 +37,10 @@ def initial_weights(features: int = 0) -> Weights:
     """Each state is a running average of what it meets, so that the vectors mean something before any training."""
     length = context_length(features)
     mixing = np.array([[1.0, 0.3], [0.1, 1.0], [0.5, 0.2]])
-    cells = np.vstack([np.kron(mixing, np.eye(WIDTH)), np.zeros((length, 2 * WIDTH))])
-    predictor = np.vstack([np.kron([[3.0], [0.0], [1.5], [0.5]], np.eye(WIDTH)), np.zeros((1, WIDTH))])
+    cells = np.vstack([np.kron(mixing, np.eye(LANES)), np.zeros((length, 2 * LANES))])
+    predictor = np.vstack([np.kron([[3.0], [0.0], [1.5], [0.5]], np.eye(LANES)), np.zeros((1, LANES))])
     scaling = np.repeat([[-1e30], [1e30], [0.0], [1.0]], length, axis=1)
-    parts = cells, scaling, np.zeros((1, WIDTH)), predictor, np.full((1, WIDTH), 0.5), np.zeros((5, WIDTH))
+    parts = cells, scaling, np.zeros((1, LANES)), predictor, np.full((1, LANES), 0.5), np.zeros((5, LANES))
     return Weights._make(aligned(part.astype(np.float32)) for part in parts)
 
 

@@ -8,11 +8,11 @@ import torch
 from ...storage.compute.arrays import Floats, Ints, aligned, zeros
 from ...storage.compute.dense import add_outer, multiply
 from ...storage.compute.kernels import kernel
-from ...storage.compute.simd import WIDTH, load, splat, store
+from ...storage.compute.simd import LANES, load, splat, store
 from .cells import projected
 
 # The layer's inputs, by their first column. No gradient goes to the last.
-PROJECTED, LAST_DYNAMIC, LAST_TUNED, USER_STATIC, INPUTS = range(0, 5 * WIDTH, WIDTH)
+PROJECTED, LAST_DYNAMIC, LAST_TUNED, USER_STATIC, INPUTS = range(0, 5 * LANES, LANES)
 
 
 class Given(NamedTuple):
@@ -38,7 +38,7 @@ class Prediction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, given: Given, predictor: torch.Tensor, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         parts, weights = _Parts._make(part.detach().numpy() for part in tensors), predictor.detach().numpy()
-        inputs, predicted = (torch.empty(len(given.gaps), width).numpy() for width in (INPUTS, WIDTH))
+        inputs, predicted = (torch.empty(len(given.gaps), width).numpy() for width in (INPUTS, LANES))
         _gather(parts, given, inputs)
         multiply(inputs, weights[:INPUTS], predicted)
         predicted += weights[INPUTS]

@@ -8,7 +8,7 @@ import torch
 from ...storage.compute.arrays import Bytes, Floats, Ints, aligned, zeros
 from ...storage.compute.dense import add_outer, multiply
 from ...storage.compute.kernels import inlined, kernel
-from ...storage.compute.simd import WIDTH
+from ...storage.compute.simd import LANES
 from ...storage.graph.graph import Edges
 from . import cells
 from .cells import CONTEXT, ITEM, STATIC, USER, Inputs
@@ -31,7 +31,7 @@ class Stream:
         self.user_rows, self.item_rows, self.last_items, self.last_rows = np.zeros((4, count), np.int32)
         users, items = np.zeros((2, edges.user.max() + 1), np.int32), np.zeros(edges.item.max() + 1, np.int32)
         _connect(edges, users, items, (self.user_rows, self.item_rows, self.last_items, self.last_rows))
-        self.users, self.items = zeros((count + 1, WIDTH), np.float32), zeros((count + 1, WIDTH), np.float32)
+        self.users, self.items = zeros((count + 1, LANES), np.float32), zeros((count + 1, LANES), np.float32)
         self.contexts = np.zeros((count, context_length), np.float32)
         self.places = np.zeros(count + 1, np.int32)
         self._by_item = np.argsort(edges.item, kind="stable").astype(np.int32)
@@ -81,14 +81,14 @@ class Recurrence(torch.autograd.Function):
     def backward(ctx: Any, *given: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         (weights, statics), (stream, steps, rows, lengths) = ctx.saved_tensors, ctx.rest
         stream.places[steps.events + 1] = np.arange(1, len(steps.events) + 1)
-        grads = zeros((len(steps.events) + 1, 2 * WIDTH), np.float32)
+        grads = zeros((len(steps.events) + 1, 2 * LANES), np.float32)
         for side in (0, 1):
-            add_rows(grads, side * WIDTH, stream.places[rows[side]], given[side].contiguous().numpy())
+            add_rows(grads, side * LANES, stream.places[rows[side]], given[side].contiguous().numpy())
         transposed = aligned(weights.detach().numpy()[:STATIC].T)
         roll_back(transposed, stream.inputs(statics), steps, lengths, stream.places, grads)
         stream.places[steps.events + 1] = 0
 
-        at_cells, pushed = zeros(weights.shape, np.float32), zeros((len(steps.events), WIDTH), np.float32)
+        at_cells, pushed = zeros(weights.shape, np.float32), zeros((len(steps.events), LANES), np.float32)
         reads = steps.user_rows, steps.item_rows, steps.statics, steps.events
         for first, matrix, read in zip((USER, ITEM, STATIC, CONTEXT), stream.inputs(statics), reads, strict=True):
             add_outer(at_cells[first : first + matrix.shape[1]], matrix, read, grads[1:])

@@ -8,9 +8,9 @@ import torch
 from ...storage.compute.arrays import Floats, Ints, zeros
 from ...storage.compute.dense import add_outer, multiply
 from ...storage.compute.kernels import inlined, kernel
-from ...storage.compute.simd import WIDTH, Lanes, exp, load, prefetch_row, splat, store, total
+from ...storage.compute.simd import LANES, Lanes, exp, load, prefetch_row, splat, store, total
 
-LANE, NEGATIVES = 32, 2 * WIDTH
+LANE, NEGATIVES = 32, 2 * LANES
 
 
 class Choices(NamedTuple):
@@ -58,7 +58,7 @@ class _Work(NamedTuple):
 
 
 def _new_work() -> _Work:
-    shapes = (LANE, WIDTH), (NEGATIVES, WIDTH), (WIDTH, NEGATIVES), (LANE, NEGATIVES), (LANE, WIDTH)
+    shapes = (LANE, LANES), (NEGATIVES, LANES), (LANES, NEGATIVES), (LANE, NEGATIVES), (LANE, LANES)
     places, in_order = np.zeros(LANE, np.int32), np.arange(LANE, dtype=np.int32)
     return _Work._make([places, in_order, *(zeros(shape, np.float32) for shape in shapes)])
 
@@ -82,14 +82,14 @@ def _one_event(inputs: _Parts, choices: Choices, work: _Work, grads: _Parts, lan
     place = work.places[row]
     event, answer, predicted = lane * LANE + place, _key(inputs, choices, lane, place), load(work.predicted, row, 0)
     right, pushes, wrongs = splat(total(predicted * answer)), work.pushes[row], choices.keys[lane, LANE:]
-    for column in (0, WIDTH):
+    for column in (0, LANES):
         store(work.pushes, row, column, exp(load(work.pushes, row, column) - right))
     last = choices.lasts[event]
     for wrong in range(NEGATIVES):
         pushes[wrong] *= np.float32(wrongs[wrong] != last)
-    odds = total(load(work.pushes, row, 0) + load(work.pushes, row, WIDTH))
+    odds = total(load(work.pushes, row, 0) + load(work.pushes, row, LANES))
     scale = choices.worth[event] / (1 + odds)
-    for column in (0, WIDTH):
+    for column in (0, LANES):
         store(work.pushes, row, column, load(work.pushes, row, column) * splat(scale))
     store(grads.predicted, event, 0, splat(-scale * odds) * answer)
     _into_key(grads, choices, lane, place, splat(-scale * odds) * predicted)
@@ -106,7 +106,7 @@ def _lay_out(inputs: _Parts, choices: Choices, work: _Work, lane: int) -> int:
         count += choices.worth[lane * LANE + place] > 0
     for wrong in range(NEGATIVES):
         store(work.wrong, wrong, 0, _key(inputs, choices, lane, LANE + wrong))
-    for column in range(WIDTH):
+    for column in range(LANES):
         for wrong in range(NEGATIVES):
             work.transposed[column, wrong] = work.wrong[wrong, column]
     return count

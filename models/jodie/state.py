@@ -8,7 +8,7 @@ import numpy as np
 from ...storage.compute.arrays import Bytes, Doubles, Floats, Ints, grown, zeros
 from ...storage.compute.dense import pick, store_four
 from ...storage.compute.kernels import inlined, kernel
-from ...storage.compute.simd import WIDTH, Lanes, load, store
+from ...storage.compute.simd import LANES, Lanes, load, store
 from ...storage.graph.graph import Edges, Graph
 from ...storage.ids import digests
 from ..history import is_positive, positives
@@ -35,7 +35,7 @@ class Vectors(NamedTuple):
 
 
 def _no_vectors() -> Vectors:
-    matrix, times, rows = np.zeros((0, WIDTH), np.float32), np.zeros(0), np.zeros(0, np.int32)
+    matrix, times, rows = np.zeros((0, LANES), np.float32), np.zeros(0), np.zeros(0, np.int32)
     return Vectors(matrix, matrix, matrix, times, times, rows, rows, rows, np.zeros(1, np.uint8))
 
 
@@ -104,7 +104,7 @@ class JodieState:
 
     def fold_in(self, weights: Weights, edges: Edges, start: int = -1) -> Floats:
         """The state [1, 64] that user `start`, or else a new one, would have after `edges`. Nothing moves."""
-        state, time = zeros((1, WIDTH), np.float32), 0.0
+        state, time = zeros((1, LANES), np.float32), 0.0
         if start >= 0:
             state[0], time = self.vectors.users[start], self.vectors.user_times[start]
         _fold_in(weights, self.vectors, edges, np.zeros((1, weights.scaling.shape[1]), np.float32), state, time)
@@ -129,7 +129,7 @@ def _advance(weights: Weights, vectors: Vectors, edges: Edges, groups: Ints, con
         new_users = normalised(step(weights.cells, inputs, (users, items, items, (0, 1, 2, 3)), 0))
         prefetch_rows(vectors.items, pick(edges.item, coming))
         prefetch_rows(vectors.statics, pick(edges.item, coming))
-        new_items = normalised(step(weights.cells, inputs, (users, items, items, (0, 1, 2, 3)), WIDTH))
+        new_items = normalised(step(weights.cells, inputs, (users, items, items, (0, 1, 2, 3)), LANES))
         store_four(vectors.users, users, 0, new_users)
         store_four(vectors.items, items, 0, new_items)
         for place in range(4):

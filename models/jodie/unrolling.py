@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...storage.compute.arrays import Floats, Ints
 from ...storage.compute.dense import Four, add_products, no_sums, pick, store_four
 from ...storage.compute.kernels import inlined, kernel
-from ...storage.compute.simd import WIDTH, load, splat, store, total
+from ...storage.compute.simd import LANES, load, splat, store, total
 from .cells import ITEM, USER, Inputs, length_of, normalised, prefetch_rows, step
 from .schedule import members
 
@@ -41,7 +41,7 @@ def unroll(cells: Floats, inputs: Inputs, steps: Steps, lengths: Floats) -> None
             prefetch_rows(states, coming[side])
             prefetch_rows(states, _after(coming[3]))
             prefetch_rows(inputs.contexts if side else inputs.statics, coming[2 + side])
-            outputs = step(cells, inputs, rows, side * WIDTH)
+            outputs = step(cells, inputs, rows, side * LANES)
             store_four(states, _after(rows[3]), 0, normalised(outputs))
             for place in range(4):
                 lengths[four[place], side] = length_of(outputs[place])

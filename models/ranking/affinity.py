@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...storage.compute.arrays import Floats, Ints
 from ...storage.compute.dense import add_products, no_sums
 from ...storage.compute.kernels import inlined, shared
-from ...storage.compute.simd import WIDTH, load, prefetch_row, splat, store, total
+from ...storage.compute.simd import LANES, load, prefetch_row, splat, store, total
 from ..jodie.cells import Weights
 from ..jodie.state import Vectors, project
 from ..state.state import State
@@ -59,11 +59,11 @@ def aim(desk: Desk, embeddings: Embeddings, states: Floats, state: int) -> None:
         recent, recents = recent + splat(past["recent"]) * ctdne, recents + past["recent"]
     store(probes, HABIT_TUNED, 0, habit * splat(1 / habits))
     store(probes, RECENT_CTDNE, 0, recent * splat(1 / recents))
-    predicted = load(weights.predictor, 4 * WIDTH, 0)
+    predicted = load(weights.predictor, 4 * LANES, 0)
     summary["stay"] = weights.stay[4, 0]
     for row in range(4):
         summary["stay"] += total(load(probes, row, 0) * load(weights.stay, row, 0))
-        sums = add_products(no_sums(), probes, (row, row, row, row), weights.predictor, row * WIDTH, 0)
+        sums = add_products(no_sums(), probes, (row, row, row, row), weights.predictor, row * LANES, 0)
         predicted = predicted + sums[0]
     store(probes, PREDICTED, 0, predicted)
     store(probes, GAINED, 0, predicted * load(weights.gain, 0, 0))

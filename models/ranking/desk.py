@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ...storage import limits
 from ...storage.compute.arrays import Bytes, Floats, Ints, Rows, zeros
 from ...storage.compute.kernels import inlined
-from ...storage.compute.simd import WIDTH
+from ...storage.compute.simd import LANES
 from .columns import COLUMNS
 from .network import WORK_ROWS
 
@@ -78,7 +78,7 @@ def new_desk() -> Desk:
         recalled=np.zeros(limits.HISTORY, np.int32),
         sequence=np.zeros(limits.HISTORY, np.int32),
         topics=np.zeros(64, np.float32),
-        probes=zeros((16, WIDTH), np.float32),
+        probes=zeros((16, LANES), np.float32),
         offers=np.zeros(TOUCHED, np.int32),
         merits=np.zeros(TOUCHED, np.int32),
         buckets=np.zeros(BUCKETS, np.int32),
@@ -87,7 +87,7 @@ def new_desk() -> Desk:
         # Rows a power of two apart would compete for the same few cache sets.
         features=zeros((COLUMNS, CANDIDATES + 16), np.float32),
         handicaps=np.zeros(CANDIDATES, np.float32),
-        work=zeros((WORK_ROWS, WIDTH), np.float32),
+        work=zeros((WORK_ROWS, LANES), np.float32),
         scores=zeros((1, CANDIDATES), np.float32),
     )
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...storage.compute.arrays import Floats, Rows
 from ...storage.compute.kernels import inlined, shared
-from ...storage.compute.simd import WIDTH, load, prefetch, rough_log2, splat, store
+from ...storage.compute.simd import LANES, load, prefetch, rough_log2, splat, store
 from ..signals import links, pairs
 from ..signals.counts import Counts, prefetch_item
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count, log_total
@@ -45,7 +45,7 @@ def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
         if summary["passed"] >= 0:
             _describe_passed(desk, counts, slot)
         desk.handicaps[slot] = _handicap(desk, counts, slot)
-    for block in range(0, summary["candidates"], WIDTH):
+    for block in range(0, summary["candidates"], LANES):
         _describe_user(desk, counts, block)
         for column in range(FIRST_PLAIN):
             floor = splat(1.0 if column < FIRST_SHARE else FLOOR)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints
 from ...storage.compute.kernels import inlined, kernel
-from ...storage.compute.simd import WIDTH, load, maximum, minimum, splat, store
+from ...storage.compute.simd import LANES, load, maximum, minimum, splat, store
 from .columns import Column
 
 HIDDEN = 40, 16
@@ -61,7 +61,7 @@ def _layer(weights: Floats, work: Floats, source: int, target: int) -> None:
 def score(network: Network, features: Floats, count: int, work: Floats, scores: Floats) -> None:
     """Score the first `count` columns of `features` into `scores[0]`. `work` is [WORK_ROWS, 64]."""
     inputs, scaling = len(network.columns), network.scaling
-    for block in range(0, count, WIDTH):
+    for block in range(0, count, LANES):
         for row in range(inputs):
             lanes = load(features, network.columns[row], block)
             lanes = minimum(maximum(lanes, splat(scaling[row, 0])), splat(scaling[row, 1]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...storage.compute.arrays import Bytes, Doubles, Floats, Ints, Rows
 from ...storage.compute.kernels import inlined, kernel, shared
-from ...storage.compute.simd import WIDTH, load, store
+from ...storage.compute.simd import LANES, load, store
 from ...storage.graph.adjacency import Adjacency, count_up_to
 from ...storage.graph.graph import Edges
 from ..jodie.cells import TYPES, Weights, log_gap
@@ -22,7 +22,7 @@ _EVENT_FEATURES = 16
 
 # The columns: the user's projected vector, their latest item's static vector, each type's share of their recent
 # events, the latest event's features, and the counts.
-FIRST_TYPE = 2 * WIDTH
+FIRST_TYPE = 2 * LANES
 FIRST_FEATURE = FIRST_TYPE + TYPES
 COUNTED = FIRST_FEATURE + _EVENT_FEATURES
 COLUMNS = COUNTED + 20
@@ -60,7 +60,7 @@ class Histories(NamedTuple):
         out = np.zeros((len(moments.users), COLUMNS), np.float32)
         by_user, by_item = (_Lists(each.spans, each.arena) for each in (self.by_user, self.by_item))
         _project(jodie, states, self.edges.time, moments, out)
-        out[:, WIDTH:FIRST_TYPE] = vectors.statics[self.edges.item[moments.latest]]
+        out[:, LANES:FIRST_TYPE] = vectors.statics[self.edges.item[moments.latest]]
         _count(self.edges, by_user, by_item, vectors.type_slots, moments, out)
         return out
 

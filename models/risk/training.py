@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints
-from ...storage.compute.simd import WIDTH
+from ...storage.compute.simd import LANES
 from ...storage.graph.adjacency import Adjacency
 from ...storage.graph.graph import Graph
 from ..jodie.cells import Weights
@@ -70,7 +70,7 @@ def past_features(graph: Graph, version: Version, histories: Histories, groups: 
 
 def _states_after(dynamics: JodieState, jodie: Weights, histories: Histories, wanted: Ints) -> Floats:
     """The user's dynamic vector just after each of these edges, which are sorted."""
-    edges, states = histories.edges, np.empty((len(wanted), WIDTH), np.float32)
+    edges, states = histories.edges, np.empty((len(wanted), LANES), np.float32)
     if wanted[-1] >= REPLAYED:
         kept = _leading_up_to(histories, wanted, REPLAYED // len(wanted))
         edges, wanted = edges.take(kept), kept.searchsorted(wanted).astype(np.int32)

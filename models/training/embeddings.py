@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...storage.compute.arrays import Floats, Ints, zeros
-from ...storage.compute.simd import WIDTH
+from ...storage.compute.simd import LANES
 from ...storage.feedback import CONTEXT, TARGET
 from ...storage.graph.graph import Edges, Graph
 from ...storage.ids import digests
@@ -33,7 +33,7 @@ class Embedder:
         self._ctdne: Embedding | None = None
         self._item_digests = digests(graph.items.names)
         self._weights = initial_weights(graph.feature_length)
-        self._tuned = np.zeros((len(graph.items) + 1, WIDTH), np.float32)
+        self._tuned = np.zeros((len(graph.items) + 1, LANES), np.float32)
         self.types = _learned_types(graph, stop)
         self._slots = Version(types=self.types).type_slots(graph.types.names)
 
@@ -63,7 +63,7 @@ class Embedder:
         graph, liked = self._graph, standing(edges, self._slots)
         count = len(graph.items)
         options = Options(
-            dimensions=WIDTH,
+            dimensions=LANES,
             window=5,
             walk_length=20,
             min_walk_length=3,
@@ -109,6 +109,6 @@ def _centred(vectors: Floats) -> Floats:
 
 
 def _under_zeros(vectors: Floats, rows: NDArray[np.intp]) -> Floats:
-    matrix = zeros((len(rows) + 1, WIDTH), np.float32)
+    matrix = zeros((len(rows) + 1, LANES), np.float32)
     vectors.take(rows, 0, matrix[1:], "clip")
     return matrix

@@ -1,17 +1,33 @@
-"""Matrix products on `Lanes`, four rows at a time: each load of a weight then feeds four multiplications.
+"""Products of vectors and matrices, whose rows may be any multiple of `LANES` long. A vector is a row of a matrix.
 
-That reaches the processor's peak on these small shapes, where BLAS reaches under half of it. A row's result does not
-depend on which rows it is computed with.
+Matrix products take four rows at a time, so that each load of a weight feeds four multiplications. That reaches the
+processor's peak on small shapes, where BLAS reaches under half of it. A row's result does not depend on the other rows.
 """
 
 from .arrays import Floats, Ints
 from .kernels import inlined, kernel
-from .simd import WIDTH, Lanes, load, splat, store
+from .simd import LANES, Lanes, load, splat, store, total
 
 Four = tuple[int, int, int, int]
 Sums = tuple[Lanes, Lanes, Lanes, Lanes]
 
 _BLOCK = 48  # rows of gradients, which must stay in the first cache while every input is multiplied with them
+
+
+@inlined
+def dot(left: Floats, left_row: int, right: Floats, right_row: int) -> float:
+    """`left[left_row] @ right[right_row]`."""
+    sums = load(left, left_row, 0) * load(right, right_row, 0)
+    for column in range(LANES, left.shape[1], LANES):
+        sums = sums + load(left, left_row, column) * load(right, right_row, column)
+    return total(sums)  # type: ignore[no-any-return]
+
+
+@inlined
+def add_scaled(out: Floats, out_row: int, scale: float, matrix: Floats, row: int) -> None:
+    """`out[out_row] += scale * matrix[row]`."""
+    for column in range(0, out.shape[1], LANES):
+        store(out, out_row, column, load(out, out_row, column) + splat(scale) * load(matrix, row, column))
 
 
 @inlined
@@ -46,7 +62,7 @@ def store_four(matrix: Floats, rows: Four, column: int, sums: Sums) -> None:
 
 @inlined
 def add_products(sums: Sums, vectors: Floats, rows: Four, matrix: Floats, first: int, column: int) -> Sums:
-    """`sums + vectors[rows] @ matrix[first : first + n, column : column + 64]`, for rows of length n."""
+    """`sums + vectors[rows] @ matrix[first : first + n, column : column + LANES]`, for rows of length n."""
     a, b, c, d = sums
     for k in range(vectors.shape[1]):
         lanes = load(matrix, first + k, column)
@@ -57,18 +73,18 @@ def add_products(sums: Sums, vectors: Floats, rows: Four, matrix: Floats, first:
 
 @kernel
 def multiply(vectors: Floats, matrix: Floats, out: Floats) -> None:
-    """`out = vectors @ matrix`, whose width is a multiple of 64."""
+    """`out = vectors @ matrix`, whose width is a multiple of `LANES`."""
     for first in range(0, len(vectors), 4):
         rows = four_from(first, len(vectors))
-        for column in range(0, matrix.shape[1], WIDTH):
+        for column in range(0, matrix.shape[1], LANES):
             store_four(out, rows, column, add_products(no_sums(), vectors, rows, matrix, 0, column))
 
 
 @kernel
 def add_outer(out: Floats, vectors: Floats, rows: Ints, gradients: Floats) -> None:
-    """`out += vectors[rows].T @ gradients`, whose width is a multiple of 64."""
+    """`out += vectors[rows].T @ gradients`, whose width is a multiple of `LANES`."""
     for start in range(0, len(rows), _BLOCK):
-        for column in range(0, gradients.shape[1], WIDTH):
+        for column in range(0, gradients.shape[1], LANES):
             for first in range(0, len(out), 4):
                 k = four_from(first, len(out))
                 a, b, c, d = load_four(out, k, column)

@@ -1,4 +1,4 @@
-"""A value of 64 float32 lanes for compiled kernels.
+"""A SIMD value of `LANES` float32 numbers, for compiled kernels.
 
 numba keeps array accumulators in memory, which costs a load and a store at each step of a matrix product. A `Lanes`
 value is an LLVM vector, so it stays in registers on any processor. It supports `+`, `-`, `*` and `/`. Loads and stores
@@ -14,14 +14,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from .arrays import Floats
+from .arrays import CACHE_LINE, Floats
 from .kernels import inlined
 
-WIDTH = 64
+LANES = 64
+_FLOATS_IN_A_LINE = CACHE_LINE // 4
 
 Lanes = Any
 
-_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 
 
@@ -49,7 +50,7 @@ def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
 
 @_intrinsic
 def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column : column + 64]`."""
+    """`matrix[row, column : column + LANES]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)
@@ -59,7 +60,7 @@ def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @_intrinsic
 def store(typing: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """`matrix[row, column : column + 64] = lanes`."""
+    """`matrix[row, column : column + LANES] = lanes`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
@@ -85,7 +86,7 @@ def splat(typing: Any, number: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         scalar = context.cast(builder, arguments[0], signature.args[0], types.float32)
         first = builder.insert_element(_VECTOR(ir.Undefined), scalar, _INT(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT, WIDTH)(None))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
 
     return _LANES(number), generate
 
@@ -95,7 +96,7 @@ def total(typing: Any, lanes: Any) -> Any:
     """The sum of the lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, f"llvm.vector.reduce.fadd.v{WIDTH}f32", ir.FloatType(), [ir.FloatType()(0), arguments[0]])
+        return _call(builder, f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType(), [ir.FloatType()(0), arguments[0]])
 
     return types.float32(lanes), generate
 
@@ -127,16 +128,17 @@ def _bits(typing: Any, lanes: Any) -> Any:
     """Each lane's bit pattern, read as an integer and converted to a float."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.sitofp(builder.bitcast(arguments[0], ir.VectorType(_INT, WIDTH)), _VECTOR)
+        return builder.sitofp(builder.bitcast(arguments[0], ir.VectorType(_INT, LANES)), _VECTOR)
 
     return _LANES(lanes), generate
 
 
 @inlined
 def prefetch_row(matrix: Floats, row: int) -> None:
-    """The first 64 columns."""
-    for column in range(0, WIDTH, 16):
-        prefetch(matrix, row, column)
+    """Start fetching every cache line of a row."""
+    for block in range(0, matrix.shape[1], LANES):
+        for column in range(0, LANES, _FLOATS_IN_A_LINE):
+            prefetch(matrix, row, block + column)
 
 
 @inlined

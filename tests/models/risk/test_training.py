@@ -10,7 +10,7 @@ from nextedge.models.risk.quality import auc
 from nextedge.models.risk.training import fit_forecast, histories_of, past_features
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
-from nextedge.storage.compute.simd import WIDTH
+from nextedge.storage.compute.simd import LANES
 from nextedge.storage.log.records import Labels
 
 HORIZON = 5 * DAY
@@ -43,8 +43,8 @@ def test_a_long_log_is_replayed_only_near_its_examples_and_gives_similar_vectors
     (exact,) = past_features(*asked)
     monkeypatch.setattr(training, "REPLAYED", 25 * len(latest))
     (thinned,) = past_features(*asked)
-    np.testing.assert_array_equal(thinned[:, WIDTH:], exact[:, WIDTH:])
-    assert 0.9 < (thinned * exact)[:, :WIDTH].sum(axis=1).mean() < 0.9999
+    np.testing.assert_array_equal(thinned[:, LANES:], exact[:, LANES:])
+    assert 0.9 < (thinned * exact)[:, :LANES].sum(axis=1).mean() < 0.9999
 
 
 def test_random_labels_give_the_base_rate(visits):
