@@ -1,14 +1,17 @@
 """Removing from the log what must not stay: erased users, expired or retracted records, and unfinished imports.
 
-Each step leaves a log that means the same, so a compaction that is killed is simply run again.
+No step changes what a replay of the log gives, so a compaction that is killed is simply run again.
 """
 
+from itertools import compress
+
+import msgspec
 import numpy as np
 
-from ..compute.arrays import Ints
+from ..compute.arrays import Ints, Mask
 from ..graph.graph import Graph
 from ..log import records
-from ..log.records import NOTHING, Erase, Events, Items, Labels, Merge, Record
+from ..log.records import NOTHING, Erase, Events, Holds, Items, Merge, Record
 from ..log.store import Store, entries
 from .ledger import Admitted, Change, Erased, Ledger, Merged
 from .replay import Replay
@@ -16,8 +19,8 @@ from .replay import Replay
 _BYTES_AT_ONCE = 4 * 2**20
 
 
-class _Survey:
-    """One pass over the log, which finds out whose each row is in the end."""
+class _Cleaner:
+    """Replays the log once to find each row's final owner, after all merges and erasures, and then cleans records."""
 
     def __init__(self, replay: Replay, horizon: float) -> None:
         ledger = Ledger()
@@ -40,9 +43,10 @@ class _Survey:
                 users[rows] = graph.edges.user[: graph.size]
                 users[times < self._horizon] = -1
                 graph.drop_edges()
-            case Labels(users=names, times=moments), _:
-                found = [graph.find_user(name) for name in names]
-                self._users[offset] = np.where(np.array(moments) < self._horizon, -1, found).astype(np.int32)
+            case _ if record.holds is Holds.USER_ROWS and not isinstance(record, Events):
+                columns = msgspec.structs.asdict(record)
+                found = [graph.find_user(name) for name in columns["users"]]
+                self._users[offset] = np.where(np.array(columns["times"]) < self._horizon, -1, found).astype(np.int32)
             case _, Merged(visitor=row):
                 self._visitors[offset] = row
             case Merge(visitor, user), _ if graph.find_user(visitor) == graph.find_user(user) >= 0:
@@ -63,19 +67,25 @@ class _Survey:
                     return None
                 fresh = gone & ~np.isnan(record.times)
                 return record.blanked(fresh, forgotten=expired) if fresh.any() else record
-            case Labels():
-                kept = np.flatnonzero(self._owners[self._users[offset]] >= 0).tolist()
-                if len(kept) < len(record.users):
-                    users, times, labels = record.users, record.times, record.labels
-                    rest = Labels([users[i] for i in kept], [times[i] for i in kept], [labels[i] for i in kept])
-                    return rest if kept else None
             case Merge():
                 owner = self._owners[self._visitors.get(offset, -1)]
                 if owner < 0 or (record.at < self._horizon and not self._active[owner]):
                     return None
-            case Erase(user=str()):
-                return Erase(record.at, digests=self._erased[offset])
+            case Erase():
+                return record if record.user is None else Erase(record.at, digests=self._erased[offset])
+            case _ if record.holds is Holds.USER_ROWS:
+                return _only_rows(record, self._owners[self._users[offset]] >= 0)
+            case _ if record.holds is Holds.USER_NAMES:
+                raise NotImplementedError(f"no rule erases users from a {type(record).__name__} record")
         return record
+
+
+def _only_rows(record: Record, kept: Mask) -> Record | None:
+    """A record whose fields are all lists of one length, cut down to the rows `kept`. None if no row is left."""
+    if kept.all():
+        return record
+    columns = {name: list(compress(column, kept)) for name, column in msgspec.structs.asdict(record).items()}
+    return msgspec.structs.replace(record, **columns) if kept.any() else None
 
 
 def compact(store: Store, until: int, horizon: float) -> Graph:
@@ -84,13 +94,13 @@ def compact(store: Store, until: int, horizon: float) -> Graph:
     Records in an earlier format are written again in the present one, and so gain a checksum.
     """
     replay = Replay(store, until)
-    survey = _Survey(replay, horizon)
+    cleaner = _Cleaner(replay, horizon)
     rows: dict[int, bytes | None] = {}
     identities: dict[int, bytes | None] = {}
     size = 0
     for (offset, _), payload in entries(store, until=until):
         record = records.decode(payload, offset)
-        cleaned = survey.cleaned(offset, replay.corrections.retracted(offset, record))
+        cleaned = cleaner.cleaned(offset, replay.corrections.retracted(offset, record))
         if cleaned is None and offset == until:
             cleaned = NOTHING  # servers are likely to stand at this entry, and would take its absence for a rewind
         if cleaned is not record or payload[0] != records.FORMAT:
@@ -103,4 +113,4 @@ def compact(store: Store, until: int, horizon: float) -> Graph:
     store.rewrite(rows)
     # Merges and erasures say whose rows are to go, so they change last, and all at once.
     store.rewrite(identities)
-    return survey.graph
+    return cleaner.graph

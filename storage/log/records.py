@@ -5,8 +5,9 @@ Format 1 has no checksum. Its records lack some fields, whose defaults mean what
 
 import math
 from collections.abc import Sequence
+from enum import Enum, auto
 from itertools import chain, compress
-from typing import Any, get_args
+from typing import Any, ClassVar, get_args
 
 import msgspec
 import numpy as np
@@ -23,13 +24,27 @@ _CHECKSUM = slice(1, 9)  # of the body, seeded with the format. Later formats ke
 Attribute = str | bool | int | float
 
 
+class Holds(Enum):
+    """What a kind of record holds of users, and so what a compaction does to it after an erasure."""
+
+    NO_USER = auto()  # it stays
+    DIGESTS = auto()  # only digests of IDs: it stays
+    USER_ROWS = auto()  # columns, among them `users` and `times`: the rows of erased users go
+    USER_NAMES = auto()  # IDs in any other form: compaction needs a rule for the kind, and fails without one
+
+
 class _Record(msgspec.Struct, tag=True, omit_defaults=True, frozen=True):
-    pass
+    holds: ClassVar[Holds]
+
+    def __init_subclass__(cls) -> None:
+        if "holds" not in vars(cls):  # an inherited one would let a new kind pass without a decision
+            raise TypeError(f"{cls.__name__} must declare what it holds of users, as in `holds = Holds.NO_USER`")
 
 
 class Events(_Record, frozen=True):
     """Events in columns. A column that no row uses is None. A row that has been blanked has a NaN time."""
 
+    holds = Holds.USER_ROWS
     users: list[str]
     items: list[str]
     times: Doubles  # epoch seconds
@@ -61,7 +76,7 @@ class Events(_Record, frozen=True):
         return msgspec.structs.replace(self, **kept)
 
     def blanked(self, rows: Mask, forgotten: Mask | None = None) -> "Events":
-        """Without the content of `rows`. Keys stay, so that a retry is still known, except those of `forgotten`."""
+        """A copy with `rows` emptied. Keys stay, so that retries are still detected, except in rows `forgotten`."""
         columns: dict[str, Any] = {}
         for name, absent in _ABSENT.items():
             column, gone = getattr(self, name), forgotten if name == "keys" else rows
@@ -117,24 +132,28 @@ class Item(msgspec.Struct, omit_defaults=True, frozen=True):
 
 
 class Items(_Record, frozen=True):
+    holds = Holds.NO_USER
     items: list[Item]
     batch: str | None = None
     merge: bool = False  # attributes are merged by name and None removes one, where otherwise all are replaced
 
 
 class DeleteItem(_Record, frozen=True):
+    holds = Holds.NO_USER
     item: str
 
 
 class Labels(_Record, frozen=True):
     """State changes (1), or their absence (0), reported apart from any event."""
 
+    holds = Holds.USER_ROWS
     users: list[str]
     times: list[float]
     labels: list[int]
 
 
 class Merge(_Record, frozen=True):
+    holds = Holds.USER_NAMES
     visitor: str
     user: str
     at: float
@@ -144,18 +163,21 @@ class Merge(_Record, frozen=True):
 class Erase(_Record, frozen=True):
     """`digests` are of the user's ID and of the visitors merged into it. Compaction leaves only those."""
 
+    holds = Holds.USER_NAMES
     at: float
     user: str | None = None
     digests: list[int] = []
 
 
 class TrainingRequested(_Record, frozen=True):
+    holds = Holds.NO_USER
     job: str
 
 
 class TrainingEnded(_Record, frozen=True):
-    """A run, whatever its outcome, has covered the log up to `offset`, of which `events` were new to it."""
+    """A training run has ended, with any outcome. It read the log up to `offset`, and found `events` new events."""
 
+    holds = Holds.NO_USER
     offset: int
     events: int
     at: float
@@ -164,10 +186,13 @@ class TrainingEnded(_Record, frozen=True):
 class Rebuild(_Record, frozen=True):
     """The base of records after which state is built afresh, with all earlier events in order of time."""
 
+    holds = Holds.NO_USER
+
 
 class Schema(Rebuild, frozen=True):
     """Settings that all servers of a store must share. A field that is None stays as it was."""
 
+    holds = Holds.NO_USER
     roles: dict[str, Role] | None = None
     features: int | None = None
     max_edges: int | None = None
@@ -175,6 +200,7 @@ class Schema(Rebuild, frozen=True):
 
 
 class Imported(Rebuild, frozen=True):
+    holds = Holds.NO_USER
     batch: str
     digest: str | None = None  # of the file's bytes
     features: int = 0
@@ -188,6 +214,7 @@ class Imported(Rebuild, frozen=True):
 class Activate(Rebuild, frozen=True):
     """A training run's activation is void if a rollback came after the last entry that the run read."""
 
+    holds = Holds.NO_USER
     version: str
     at: float = 0.0
     rollback: bool = False
@@ -197,16 +224,20 @@ class Activate(Rebuild, frozen=True):
 class ClockWentBack(Rebuild, frozen=True):
     """A server's time when it found events dated in the future, or found that those dates have come."""
 
+    holds = Holds.NO_USER
     at: float
 
 
 class Retraction(Rebuild, frozen=True):
-    """The base of records that take earlier ones back. They hold IDs only as digests, and so can stay for good."""
+    """The base of records that take earlier ones back. They stay in the log for good."""
+
+    holds = Holds.DIGESTS
 
 
 class DeleteEvents(Retraction, frozen=True):
     """The earlier events that meet every condition. An empty list is no condition."""
 
+    holds = Holds.DIGESTS
     users: list[int] = []
     items: list[int] = []
     types: list[int] = []
@@ -215,15 +246,18 @@ class DeleteEvents(Retraction, frozen=True):
 
 
 class UndoMerge(Retraction, frozen=True):
+    holds = Holds.DIGESTS
     visitor: int
     after: float  # merges up to this time were of somebody who had that ID and was erased
 
 
 class UndoImport(Retraction, frozen=True):
+    holds = Holds.NO_USER
     batch: str
 
 
 class Compacted(Rebuild, frozen=True):
+    holds = Holds.NO_USER
     offset: int  # the log is clean up to here
     at: float
     horizon: float  # and holds no older event
@@ -265,7 +299,7 @@ _tag_decoder = msgspec.msgpack.Decoder(_Tagged)
 
 
 def batch_of(record: Record) -> str | None:
-    """The import that a record is a part of."""
+    """The ID of the import that a record is a part of, if any."""
     return record.batch if isinstance(record, Events | Items | Merge) else None
 
 

@@ -30,7 +30,8 @@ def _type(kind):
     """A type's name, with the fields of each struct or named tuple in it."""
     if isinstance(kind, type) and (issubclass(kind, msgspec.Struct) or hasattr(kind, "_fields")):
         tag = getattr(getattr(kind, "__struct_config__", None), "tag", None) or ""
-        return f"{tag}({', '.join(f'{name}: {_type(its)}' for name, its in typing.get_type_hints(kind).items())})"
+        hints, fields = typing.get_type_hints(kind), getattr(kind, "_fields", None) or kind.__struct_fields__
+        return f"{tag}({', '.join(f'{name}: {_type(hints[name])}' for name in fields)})"
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is np.ndarray:
         return f"array[{_type(typing.get_args(arguments[1])[0])}]"
