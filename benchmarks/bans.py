@@ -13,7 +13,7 @@ import numpy as np
 from nextedge.models.progress import silent
 from nextedge.models.risk.examples import labels_of, state_changes
 from nextedge.models.risk.features import COUNTED, DAY, EVENTS, SILENCE, Moments
-from nextedge.models.risk.head import Sample, fit_head
+from nextedge.models.risk.head import WeightedSample, fit_head
 from nextedge.models.risk.quality import auc
 from nextedge.models.risk.training import fit_forecast, histories_of, past_features
 from nextedge.models.training.embeddings import Embedder
@@ -69,7 +69,7 @@ def bans(folder):
 
     def scores(columns):
         parts = known.moments.latest < first, known.moments.latest >= first
-        head = fit_head(*(Sample(features[p] * columns, known.outcomes[p], known.weights[p]) for p in parts))
+        head = fit_head(*(WeightedSample(features[p] * columns, known.outcomes[p], known.weights[p]) for p in parts))
         return head.probabilities(test * columns)
 
     counted = np.arange(test.shape[1]) >= COUNTED

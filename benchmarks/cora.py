@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextedge.models.graphnets.nodes.classify import Training, infer
+from nextedge.models.graphnets.nodes.classify import ClassifierOptions, infer
 from nextedge.models.graphnets.nodes.neighbours import Neighbours
 
 
@@ -23,7 +23,7 @@ def main():
     labels = np.full(len(words), -1)
     labels[cora["train"]] = cora["y"][cora["train"]]
     for name, model, features in ("GCN", "gcn", words), ("GAT", "gat", words), ("GCN, no features", "gcn", None):
-        runs = (infer(graph, labels, features, Training(model, seed=seed)) for seed in range(options.seeds))
+        runs = (infer(graph, labels, features, ClassifierOptions(model, seed=seed)) for seed in range(options.seeds))
         scores = [np.mean(logits.argmax(1).numpy()[test] == cora["y"][test]) for logits in runs]
         print(f"{name}: {np.mean(scores):.1%} ± {np.std(scores):.1%}", flush=True)
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nextedge.models.ctdne.embedding import Options, embed
+from nextedge.models.ctdne.embedding import CtdneOptions, embed
 from nextedge.storage.compute.arrays import Doubles, Floats, Ints
 
 PUBLISHED = {
@@ -25,7 +25,7 @@ PUBLISHED = {
     "soc-sign-bitcoinalpha": 0.891,
     "soc-wiki-elec": 0.857,
 }
-PAPER = Options(max_tokens=sys.maxsize, threads=1)
+PAPER = CtdneOptions(max_tokens=sys.maxsize, threads=1)
 SEEDS = 10
 OPERATORS = {
     "mean": lambda a, b: (a + b) / 2,
@@ -83,7 +83,7 @@ def link_auc(network: Network, vectors: Floats, seed: int, distinct: bool = Fals
     return max(results, key=lambda aucs: aucs[0])[1]
 
 
-def _cells(network: Network, options: Options) -> list[str]:
+def _cells(network: Network, options: CtdneOptions) -> list[str]:
     """Mean and standard deviation over seeds, for every edge and then for distinct pairs."""
     aucs = []
     for seed in range(SEEDS):

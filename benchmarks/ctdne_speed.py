@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from gensim.models import Word2Vec
 
-from nextedge.models.ctdne.embedding import Options, embed, initial_embedding
+from nextedge.models.ctdne.embedding import CtdneOptions, embed, initial_embedding
 from nextedge.models.ctdne.graph import walk_graph
 from nextedge.models.ctdne.sampling import random_stream
 from nextedge.models.ctdne.skipgram import train
@@ -20,7 +20,7 @@ from .ctdne_links import Network, link_auc, read_network
 from .rows import Row, print_table
 
 NETWORKS = ("fb-forum", "soc-wiki-elec")
-OPTIONS = Options(max_tokens=3_000_000, threads=1)
+OPTIONS = CtdneOptions(max_tokens=3_000_000, threads=1)
 SPLITS = 3
 
 Result = TypeVar("Result")
@@ -81,7 +81,7 @@ def _rows(name: str, network: Network) -> list[Row]:
 
 def measure(data: Path) -> list[Row]:
     networks = {name: read_network(data, name) for name in NETWORKS}
-    embed(*networks[NETWORKS[0]].past(), Options(max_tokens=100))  # compiles the kernels
+    embed(*networks[NETWORKS[0]].past(), CtdneOptions(max_tokens=100))  # compiles the kernels
     return [row for name, network in networks.items() for row in _rows(name, network)]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextedge.models.graphnets.nodes.classify import Training
+from nextedge.models.graphnets.nodes.classify import ClassifierOptions
 from nextedge.models.graphnets.nodes.segments import categories_of, classify_graph
 from nextedge.service.jobs.evaluation import ledger_of
 from nextedge.storage.files.events import read_events
@@ -28,7 +28,9 @@ def main():
     ledger.enter(Items(single))
     graph, labels = ledger.graph, categories_of(ledger.graph)
     for model in "gcn", "gat":
-        checks = [classify_graph(graph, labels, Training(model, seed=seed))[1].check for seed in range(options.seeds)]
+        checks = [
+            classify_graph(graph, labels, ClassifierOptions(model, seed=seed))[1].check for seed in range(options.seeds)
+        ]
         scores, majority = [check.accuracy for check in checks], np.mean([check.majority for check in checks])
         print(
             f"{model.upper()}: {np.mean(scores):.1%} ± {np.std(scores):.1%} on {checks[0].labels} of {len(single)} "

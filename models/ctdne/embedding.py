@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from ...storage.compute.arrays import Doubles, Ints
 from ..progress import Progress, silent
 from .graph import WalkGraph, walk_graph
-from .options import Options
+from .options import CtdneOptions
 from .sampling import random_stream
 from .skipgram import Embedding, train, zero_rows
 from .walks import draw_walks, plan
 
-__all__ = ["Embedding", "Options", "embed"]
+__all__ = ["CtdneOptions", "Embedding", "embed"]
 
 _BLOCK = 2**16  # rows handled at once, so that no temporary array is as large as the embedding
 
@@ -24,7 +24,7 @@ def embed(
     targets: Ints,
     times: Doubles,
     nodes: int,
-    options: Options = Options(),  # noqa: B008 (frozen)
+    options: CtdneOptions = CtdneOptions(),  # noqa: B008 (frozen)
     *,
     start: Embedding | None = None,
     progress: Progress = silent,
@@ -56,7 +56,7 @@ def embed(
     return Embedding(*map(np.ascontiguousarray, embedding))
 
 
-def initial_embedding(nodes: int, options: Options) -> Embedding:
+def initial_embedding(nodes: int, options: CtdneOptions) -> Embedding:
     """Small random vectors and zero contexts, padded for the kernel. The padding is zero and stays so."""
     vectors = zero_rows(nodes, options.dimensions)
     np.random.default_rng(options.seed).random(dtype=np.float32, out=vectors)
@@ -77,7 +77,9 @@ def _checked(sources: Ints, targets: Ints, times: Doubles, nodes: int) -> tuple[
     return np.asarray(sources, np.int32), np.asarray(targets, np.int32), np.asarray(times, np.float64)
 
 
-def _fit(graph: WalkGraph, embedding: Embedding, options: Options, stage: str, progress: Progress) -> NDArray[np.bool_]:
+def _fit(
+    graph: WalkGraph, embedding: Embedding, options: CtdneOptions, stage: str, progress: Progress
+) -> NDArray[np.bool_]:
     """Train in place, and return which nodes were on a walk."""
     chunks, quota = plan(graph, options)
     walked = np.zeros(len(embedding.vectors), np.bool_)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ...storage.compute.arrays import Doubles, Ints
 from ...storage.compute.kernels import kernel
-from .options import Options
+from .options import CtdneOptions
 from .sampling import Sampler, sampler
 
 # The columns of a hop. It arrives at NODE, and the choices from there are the hops FIRST .. END - 1. If the way back
@@ -29,7 +29,7 @@ class WalkGraph(NamedTuple):
     temporal: bool
 
 
-def walk_graph(sources: Ints, targets: Ints, times: Doubles, nodes: int, options: Options) -> WalkGraph:
+def walk_graph(sources: Ints, targets: Ints, times: Doubles, nodes: int, options: CtdneOptions) -> WalkGraph:
     """Index undirected edges given in any order. Loops are left out: they relate a node to no other."""
     temporal = options.mode == "temporal"
     kept = sources != targets

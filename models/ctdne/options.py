@@ -24,7 +24,7 @@ _CHOICES = {"start_edge": Distribution, "next_edge": Distribution, "mode": Mode}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class CtdneOptions:
     """Lengths count nodes. A token is one node of one walk that is trained on."""
 
     dimensions: int = 128

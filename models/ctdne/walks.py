@@ -7,7 +7,7 @@ import numpy as np
 from ...storage.compute.arrays import Ints
 from ...storage.compute.kernels import inlined, kernel
 from .graph import BACK, END, FIRST, NODE, WalkGraph
-from .options import Options
+from .options import CtdneOptions
 from .sampling import Stream, below, draw
 
 _CHUNK_TOKENS = 2**18
@@ -33,7 +33,7 @@ class Walks(NamedTuple):
     """Edges followed, including those of walks that were too short to keep."""
 
 
-def plan(graph: WalkGraph, options: Options) -> tuple[int, Quota]:
+def plan(graph: WalkGraph, options: CtdneOptions) -> tuple[int, Quota]:
     """Split the paper's R·N·(L−ω+1) context windows, and the cap on tokens, into a number of equal chunks."""
     windows = options.walks_per_node * len(graph.linked) * (options.walk_length - options.min_walk_length + 1)
     cap = options.max_tokens or max(_TOKENS_PER_EDGE * len(graph.edges), _LEAST_TOKENS)
@@ -45,7 +45,7 @@ def plan(graph: WalkGraph, options: Options) -> tuple[int, Quota]:
     return chunks, Quota(share, min(windows // chunks, share), _ATTEMPTS_PER_TOKEN * share)
 
 
-def draw_walks(graph: WalkGraph, options: Options, quota: Quota, stream: Stream) -> Walks:
+def draw_walks(graph: WalkGraph, options: CtdneOptions, quota: Quota, stream: Stream) -> Walks:
     """Draw walks of an allowed length until the quota is met."""
     tokens = np.empty(quota.tokens, np.int32)
     bounds = np.zeros(quota.tokens // options.min_walk_length + 1, np.int32)

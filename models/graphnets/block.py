@@ -66,7 +66,7 @@ def simple_edges(edges: NDArray[np.integer], nodes: int, directed: bool) -> NDAr
     return np.column_stack([senders, receivers])
 
 
-class Inputs(NamedTuple):
+class NodeInputs(NamedTuple):
     """All that the update of a node may read. Each is [nodes, ...]."""
 
     own: Tensor
@@ -83,10 +83,10 @@ class Block(nn.Module, ABC):
     def forward(self, graphs: Graphs, nodes: Tensor) -> Tensor:
         return self.update_nodes(self.gather(graphs, nodes))
 
-    def gather(self, graphs: Graphs, nodes: Tensor) -> Inputs:
+    def gather(self, graphs: Graphs, nodes: Tensor) -> NodeInputs:
         messages = self.update_edges(graphs, nodes)
         incoming = messages.new_zeros(len(nodes), *messages.shape[1:]).index_add_(0, graphs.receivers, messages)
-        return Inputs(nodes, incoming, self.update_globals(graphs, nodes)[graphs.owners])
+        return NodeInputs(nodes, incoming, self.update_globals(graphs, nodes)[graphs.owners])
 
     @abstractmethod
     def update_edges(self, graphs: Graphs, nodes: Tensor) -> Tensor:
@@ -97,4 +97,4 @@ class Block(nn.Module, ABC):
         return nodes.new_empty(graphs.size, 0)
 
     @abstractmethod
-    def update_nodes(self, inputs: Inputs) -> Tensor: ...
+    def update_nodes(self, inputs: NodeInputs) -> Tensor: ...

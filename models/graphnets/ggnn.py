@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.utils import to_dense_batch
 
-from .block import Block, Graphs, Inputs
+from .block import Block, Graphs, NodeInputs
 
 BARRED = -1e9  # a score that is never chosen; minus infinity would turn an empty softmax into NaN
 
@@ -23,7 +23,7 @@ class GatedBlock(Block):
         messages: Tensor = self.messages(nodes).view(-1, nodes.shape[1])
         return messages.index_select(0, graphs.senders * self.kinds + graphs.kinds) * graphs.weights[:, None]
 
-    def update_nodes(self, inputs: Inputs) -> Tensor:
+    def update_nodes(self, inputs: NodeInputs) -> Tensor:
         updated: Tensor = self.cell(inputs.incoming, inputs.own)
         return updated
 

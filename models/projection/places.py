@@ -17,7 +17,7 @@ _MEMORY = 30  # events
 _JODIE = linear_network({Column.JODIE: 1.0, Column.ITEM_SLOW: 1.0})
 
 
-class Atlas(NamedTuple):
+class Projection(NamedTuple):
     items: Ints  # the landmarks' graph rows
     vectors: Floats
     points: Floats  # [landmarks, 2]
@@ -33,19 +33,19 @@ def on_the_map(state: State, items: Ints) -> Mask:
     return state.graph.catalogue.shown(items) & vectors_of(state, items).any(axis=1)
 
 
-def place_items(atlas: Atlas, state: State, items: Ints) -> Floats:
+def place_items(projection: Projection, state: State, items: Ints) -> Floats:
     """A landmark is at its own point, and any other item between those of the landmarks most like it."""
-    if not len(atlas.items):
+    if not len(projection.items):
         return np.zeros((len(items), 2), np.float32)
-    likeness = vectors_of(state, items) @ atlas.vectors.T
-    likeness[items[:, None] == atlas.items] = np.float32(10)
-    count = min(_NEAREST, len(atlas.items))
+    likeness = vectors_of(state, items) @ projection.vectors.T
+    likeness[items[:, None] == projection.items] = np.float32(10)
+    count = min(_NEAREST, len(projection.items))
     nearest = np.argpartition(-likeness, count - 1, axis=1)[:, :count]
     closeness = np.take_along_axis(likeness, nearest, axis=1)
-    return _blend(atlas.points[nearest], np.exp(20 * (closeness - closeness.max(axis=1, keepdims=True))))
+    return _blend(projection.points[nearest], np.exp(20 * (closeness - closeness.max(axis=1, keepdims=True))))
 
 
-def place_user(atlas: Atlas, ranker: Ranker, history: Ints) -> Floats | None:
+def place_user(projection: Projection, ranker: Ranker, history: Ints) -> Floats | None:
     """Among the items that JODIE predicts after the edges `history`, or the ranker does before any training.
 
     Past states are not kept, so the last edges are replayed for a new user, against the items as they are now.
@@ -55,7 +55,7 @@ def place_user(atlas: Atlas, ranker: Ranker, history: Ints) -> Floats | None:
     query = Query(at=float(edges.time[-1]), history=edges)
     ranking = ranker.rank(query, _PREDICTED, _JODIE if state.version.embedded else None)
     known = on_the_map(state, ranking.items) & (ranking.scores > 0)
-    return _blend(place_items(atlas, state, ranking.items[known]), ranking.scores[known]) if known.any() else None
+    return _blend(place_items(projection, state, ranking.items[known]), ranking.scores[known]) if known.any() else None
 
 
 def _blend(points: Floats, weights: Floats) -> Floats:

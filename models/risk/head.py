@@ -30,13 +30,13 @@ class Head(NamedTuple):
         return _sigmoid((self.basis(features) @ self.weights).astype(np.float64))
 
 
-class Sample(NamedTuple):
+class WeightedSample(NamedTuple):
     features: Floats
     outcomes: Mask
     weights: Doubles  # how many moments each row stands for
 
 
-def fit_head(earlier: Sample, later: Sample) -> Head:
+def fit_head(earlier: WeightedSample, later: WeightedSample) -> Head:
     """Weights come from `earlier`. `later` chooses the penalties and calibrates. Each must hold both outcomes."""
     limits = np.stack([earlier.features.min(axis=0), earlier.features.max(axis=0)])
     knots = np.quantile(earlier.features[:, COUNTED:], _KNOTS, axis=0).astype(np.float32)
@@ -65,7 +65,7 @@ def fit_head(earlier: Sample, later: Sample) -> Head:
     return head._replace(weights=best[2].astype(np.float32))
 
 
-def _calibrate(logits: Doubles, sample: Sample) -> tuple[float, float, float]:
+def _calibrate(logits: Doubles, sample: WeightedSample) -> tuple[float, float, float]:
     """Platt scaling: the loss, slope and shift. Scores that rank backwards give way to the base rate."""
     columns, rate = np.column_stack([logits, np.ones(len(logits))]), np.average(sample.outcomes, weights=sample.weights)
     penalties, flat = np.array([_SLOPE_PENALTY, _FREE]), np.array([0.0, np.log(rate / (1 - rate))])

@@ -14,7 +14,7 @@ from ..state.version import Version
 from .examples import Examples, NotEnoughError, labels_of, silences, state_changes
 from .features import Histories, Moments
 from .forecast import KINDS, Forecast, Kind
-from .head import Sample, fit_head
+from .head import WeightedSample, fit_head
 from .quality import figures
 
 REPLAYED = 1_500_000  # edges
@@ -37,7 +37,7 @@ def fit_forecast(
     features = past_features(graph, version, histories, [examples.moments for examples in drawn.values()])
     for (kind, examples), rows in zip(drawn.items(), features, strict=True):
         earlier, later = (
-            Sample(rows[part], examples.outcomes[part], examples.weights[part])
+            WeightedSample(rows[part], examples.outcomes[part], examples.weights[part])
             for part in (examples.earlier, examples.later)
         )
         forecast.heads[kind] = head = fit_head(earlier, later)

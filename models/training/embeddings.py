@@ -9,7 +9,7 @@ from ...storage.feedback import CONTEXT, TARGET
 from ...storage.graph.graph import Edges, Graph
 from ...storage.ids import digests
 from ...storage.system.memory import return_freed_memory
-from ..ctdne.embedding import Embedding, Options, embed
+from ..ctdne.embedding import CtdneOptions, Embedding, embed
 from ..history import positives, standing
 from ..jodie.cells import TYPES, initial_weights
 from ..jodie.training import Trainer
@@ -62,7 +62,7 @@ class Embedder:
         """The users' and the items' unit vectors by graph row, and how many edges each item has."""
         graph, liked = self._graph, standing(edges, self._slots)
         count = len(graph.items)
-        options = Options(
+        options = CtdneOptions(
             dimensions=LANES,
             window=5,
             walk_length=20,

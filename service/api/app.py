@@ -21,7 +21,7 @@ from ..engine.classes import Rolls
 from ..engine.clock import watch_clock
 from ..engine.live import LiveState
 from ..engine.watch import Watch
-from ..jobs.scheduler import Outlook, Scheduler
+from ..jobs.scheduler import JobStatus, Scheduler
 from ..settings import Settings
 from .access import Access
 from .gateway import Gateway, Shortcut
@@ -37,8 +37,8 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
     engine, access = LiveState(store, settings.snapshots or store.folder), Access(settings)
     metrics = Metrics(engine)
 
-    def outlook() -> Outlook | None:
-        return Outlook(engine.state.ledger.backlog, engine.offset) if engine.ready and settings.run_jobs else None
+    def outlook() -> JobStatus | None:
+        return JobStatus(engine.state.ledger.backlog, engine.offset) if engine.ready and settings.run_jobs else None
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

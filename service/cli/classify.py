@@ -16,7 +16,7 @@ from .options import Bipartite, Device, Directed, Seed, StoreOption
 from .stores import as_the_only_job, opened
 
 if TYPE_CHECKING:
-    from ...models.graphnets.nodes.assignments import Check
+    from ...models.graphnets.nodes.assignments import HoldoutScore
 
 _LABELS = "The known labels: node,label. For a store: item,label or user,label, and by default its categories."
 
@@ -76,10 +76,13 @@ def _classify_file(
             notes.print(f"Nodes with features but no edges: {len(lone):,}, such as {lone[0]!r}.")
     known = nodes.read_labels(labels, network)
 
-    from ...models.graphnets.nodes.classify import Training, classify  # slow to load, so a bad file is reported first
+    from ...models.graphnets.nodes.classify import (  # slow to load, so a bad file is reported first
+        ClassifierOptions,
+        classify,
+    )
 
     with progress_bars() as progress:
-        result = classify(network.edges, known.codes, vectors, directed, Training(**training), progress)
+        result = classify(network.edges, known.codes, vectors, directed, ClassifierOptions(**training), progress)
     table = {"node": network.names, "label": known.names[result.labels], "confidence": result.confidence.round(4)}
     write_nodes(out, pl.DataFrame(table))
     notes.print(f"Wrote {len(network.names):,} nodes to {out}, from {(known.codes >= 0).sum():,} known labels.")
@@ -87,19 +90,19 @@ def _classify_file(
 
 
 def _classify_store(location: str | None, labels: Path | None, out: Path | None, training: dict[str, Any]) -> None:
-    from ...models.graphnets.nodes.classify import Training
+    from ...models.graphnets.nodes.classify import ClassifierOptions
     from ...storage.files.writers import write_nodes
     from ..jobs.classification import run_classification
 
     with opened(location) as store, progress_bars() as progress, as_the_only_job(store, progress):
-        kind, table, known, check = run_classification(store, labels, Training(**training), progress)
+        kind, table, known, check = run_classification(store, labels, ClassifierOptions(**training), progress)
     if out:
         write_nodes(out, table)
     notes.print(f"Classified {len(table):,} {kind}s from {known:,} known labels. /v1/classes serves them.")
     _report(check)
 
 
-def _report(check: Check | None) -> None:
+def _report(check: HoldoutScore | None) -> None:
     if check:
         notes.print(
             f"On {check.labels:,} held-out labels: {check.accuracy:.1%} right, "

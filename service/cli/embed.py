@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...models.ctdne.options import Distribution, Mode, Options
+from ...models.ctdne.options import CtdneOptions, Distribution, Mode
 from ...storage.errors import InputError
 from ...storage.files.destinations import VECTORS, check_destination
 from .columns import ItemColumn, TimeColumn, TimeFormat, UserColumn, show_mapping
@@ -28,20 +28,22 @@ def embed(
     bipartite: Annotated[
         bool | None, typer.Option("--bipartite/--no-bipartite", help=_BIPARTITE, show_default="if named user and item")
     ] = None,
-    mode: Annotated[Mode, _walks("Walk forward in time (CTDNE), or ignore time.")] = Options.mode,
-    walk_length: Annotated[int, _walks("The most nodes in a walk.")] = Options.walk_length,
-    min_walk_length: Annotated[int, _walks("The fewest. Use 2 or 3 for short visits.")] = Options.min_walk_length,
-    walks_per_node: Annotated[int, _walks("The work to do, in full-length walks a node.")] = Options.walks_per_node,
-    start_edge: Annotated[Distribution, _walks("How first edges favour the latest.")] = Options.start_edge,
-    next_edge: Annotated[Distribution, _walks("How next edges favour the soonest.")] = Options.next_edge,
+    mode: Annotated[Mode, _walks("Walk forward in time (CTDNE), or ignore time.")] = CtdneOptions.mode,
+    walk_length: Annotated[int, _walks("The most nodes in a walk.")] = CtdneOptions.walk_length,
+    min_walk_length: Annotated[int, _walks("The fewest. Use 2 or 3 for short visits.")] = CtdneOptions.min_walk_length,
+    walks_per_node: Annotated[
+        int, _walks("The work to do, in full-length walks a node.")
+    ] = CtdneOptions.walks_per_node,
+    start_edge: Annotated[Distribution, _walks("How first edges favour the latest.")] = CtdneOptions.start_edge,
+    next_edge: Annotated[Distribution, _walks("How next edges favour the soonest.")] = CtdneOptions.next_edge,
     time_scale: Annotated[float | None, _walks("Of the exponentials, in seconds.", "a tenth of the span")] = None,
-    ties: Annotated[bool, _walks("Let a walk go on along another edge of the same time.")] = Options.ties,
-    dimensions: Annotated[int, _training("The length of each vector.")] = Options.dimensions,
-    window: Annotated[int, _training("How far apart two nodes can be and still be paired.")] = Options.window,
-    negatives: Annotated[int, _training("Random nodes for each pair.")] = Options.negatives,
+    ties: Annotated[bool, _walks("Let a walk go on along another edge of the same time.")] = CtdneOptions.ties,
+    dimensions: Annotated[int, _training("The length of each vector.")] = CtdneOptions.dimensions,
+    window: Annotated[int, _training("How far apart two nodes can be and still be paired.")] = CtdneOptions.window,
+    negatives: Annotated[int, _training("Random nodes for each pair.")] = CtdneOptions.negatives,
     max_tokens: Annotated[int | None, _training("Cap on walks' total length.", "100 an edge, at least 10M")] = None,
     threads: Annotated[int | None, _training("Only 1 repeats its result exactly.", "all processors")] = None,
-    seed: Annotated[int, _training("Seeds the walks and the training.")] = Options.seed,
+    seed: Annotated[int, _training("Seeds the walks and the training.")] = CtdneOptions.seed,
     user_column: UserColumn = None,
     item_column: ItemColumn = None,
     time_column: TimeColumn = None,
@@ -54,7 +56,7 @@ def embed(
     from ...storage.files.edges import read_edges
     from ...storage.files.vectors import check_names, write_vectors
 
-    options = Options(
+    options = CtdneOptions(
         mode=mode,
         walk_length=walk_length,
         min_walk_length=min_walk_length,
@@ -86,7 +88,7 @@ def embed(
     notes.print(f"Wrote {nodes:,} vectors of {dimensions} dimensions to {out}")
 
 
-def _report_unwalked(unwalked: int, nodes: int, options: Options) -> None:
+def _report_unwalked(unwalked: int, nodes: int, options: CtdneOptions) -> None:
     advice = "a lower --min-walk-length or a higher --max-tokens"
     if unwalked == nodes:
         raise InputError(f"found no walk of {options.min_walk_length} nodes or more: try {advice}")

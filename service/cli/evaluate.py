@@ -43,7 +43,7 @@ def evaluate(
     """Train on the first 80% of a file, and measure how well each event of the last 10% is predicted."""
     from ...storage.feedback import Meanings
     from ...storage.files.events import read_events
-    from ...storage.files.sources import Source
+    from ...storage.files.sources import FileSource
     from ..settings import load_settings
     from .preview import rating_rules
 
@@ -54,7 +54,7 @@ def evaluate(
     settings = load_settings(event_types=event_types, encoder=encoder, sequence=False, device=device)
     chosen = user_column, item_column, time_column, type_column, value_column
     columns = Columns(*chosen, None, None, feature_column, time_format, rating_column, quantity=quantity_column)
-    events = read_events(Source([file], encoding, query), columns, skip_bad, guest or ())
+    events = read_events(FileSource([file], encoding, query), columns, skip_bad, guest or ())
     named.show_mapping(events.mapping)
     for line in *rating_rules(events, Meanings().updated(settings.event_types)), *events.report.lines():
         notes.print(line)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ...storage.files.cells import Known
     from ...storage.files.events import EventFile
     from ...storage.files.items import ItemFile
-    from ...storage.files.sources import Source
+    from ...storage.files.sources import FileSource
     from ...storage.log.store import Store
 
 _FILES = "CSV, TSV, an edge list, JSON Lines, Parquet or a workbook, gzipped or not; or a folder or glob of them."
@@ -58,9 +58,9 @@ def import_file(
     atexit.register(gc.freeze)
     from ...storage.files.events import read_events
     from ...storage.files.items import read_items
-    from ...storage.files.sources import Source
+    from ...storage.files.sources import FileSource
 
-    source = Source(files, encoding, query)
+    source = FileSource(files, encoding, query)
     if undo:
         return _undo(source, store, items, dry_run)
     chosen = user_column, item_column, time_column, type_column, value_column, label_column, id_column
@@ -114,7 +114,7 @@ def _import_items(file: ItemFile, location: str | None, dry_run: bool) -> None:
     out.print(f"Imported {len(file):,} items.")
 
 
-def _undo(source: Source, location: str | None, items: bool, dry_run: bool) -> None:
+def _undo(source: FileSource, location: str | None, items: bool, dry_run: bool) -> None:
     from ..engine.handover import wait_until_served
     from ..jobs.importing import history_of, imports_of, undo_imports
 

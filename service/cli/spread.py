@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from ...storage.compute.arrays import Floats
-    from ...storage.files.network import Network
+    from ...storage.files.network import NumberedGraph
     from ...storage.files.states import States
 
 
@@ -74,7 +74,7 @@ def spread(
         results.print(f"{name}: {now:,.0f} now, {later.mean():,.0f} in {horizon} steps ({low:,.0f} to {high:,.0f})")
 
 
-def _table(network: Network, seen: States, chances: Floats) -> pl.DataFrame:
+def _table(network: NumberedGraph, seen: States, chances: Floats) -> pl.DataFrame:
     import numpy as np
     import polars as pl
 

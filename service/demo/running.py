@@ -11,13 +11,13 @@ import numpy as np
 
 from ...storage.log import records
 from ...storage.log.store import Store
-from .shop import Touch, catalogue
+from .shop import ShopEvent, catalogue
 
 _SECONDS_APART = 20.0
 _PER_SECOND = 20
 
 
-def fill(store: Store, touches: Iterator[Touch], events: int, seed: int) -> None:
+def fill(store: Store, touches: Iterator[ShopEvent], events: int, seed: int) -> None:
     """A history that ends now."""
     times = time.time() - _SECONDS_APART * np.arange(events, 0, -1)
     for part in np.array_split(times, events // 10_000 + 1):
@@ -26,7 +26,7 @@ def fill(store: Store, touches: Iterator[Touch], events: int, seed: int) -> None
     store.append(records.encode(records.Items(catalogue(seed))))
 
 
-def keep_flowing(url: str, key: str | None, touches: Iterator[Touch]) -> None:
+def keep_flowing(url: str, key: str | None, touches: Iterator[ShopEvent]) -> None:
     """Post events and ask for predictions, as an app would, for as long as the process lives."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     headers = {"Authorization": f"Bearer {key}"} if key else {}

@@ -22,7 +22,7 @@ CUSTOMERS = 600
 _VISITS_AT_ONCE = 12
 
 
-class Touch(NamedTuple):
+class ShopEvent(NamedTuple):
     user: str
     item: str
     type: str
@@ -44,13 +44,13 @@ def catalogue(seed: int) -> list[Item]:
     ]
 
 
-def touches(seed: int) -> Iterator[Touch]:
+def touches(seed: int) -> Iterator[ShopEvent]:
     """Without end."""
     random, categories = Random(seed), list(_PRODUCTS)
     tastes = [random.sample(categories, 2) for _ in range(CUSTOMERS)]
     brands = [random.choice(_BRANDS) for _ in range(CUSTOMERS)]
 
-    def visit() -> Iterator[Touch]:
+    def visit() -> Iterator[ShopEvent]:
         customer = int(CUSTOMERS * random.random() ** 1.5)
         if random.random() < 0.08:
             tastes[customer] = [random.choice(categories), tastes[customer][0]]
@@ -59,7 +59,7 @@ def touches(seed: int) -> Iterator[Touch]:
         place = int(len(names) * random.random() ** 2)
         for _ in range(2 + int(random.expovariate(0.25))):
             brand = brands[customer] if random.random() < 0.7 else random.choice(_BRANDS)
-            touch = Touch(f"customer-{customer + 1}", _sku(brand, names[place % len(names)]), "view")
+            touch = ShopEvent(f"customer-{customer + 1}", _sku(brand, names[place % len(names)]), "view")
             yield touch
             if random.random() < 0.12:
                 yield touch._replace(type="purchase")

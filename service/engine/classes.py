@@ -18,7 +18,7 @@ _SLICE = 4_096  # nodes matched between two turns of the loop
 class Roll:
     """One result on one graph. An entry is a place in `members`."""
 
-    def __init__(self, kind: assignments.Kind, facts: assignments.Facts, members: assignments.Members) -> None:
+    def __init__(self, kind: assignments.Kind, facts: assignments.Facts, members: assignments.Assignments) -> None:
         self.kind, self.facts, self.members = kind, facts, members
         self._by_digest = members.digests.argsort()
         self._sorted = members.digests[self._by_digest]

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from ...models.graphnets.nodes import assignments
-from ...models.graphnets.nodes.classify import Training
-from ...models.graphnets.nodes.segments import Labels, categories_of, classify_graph
+from ...models.graphnets.nodes.classify import ClassifierOptions
+from ...models.graphnets.nodes.segments import KnownLabels, categories_of, classify_graph
 from ...models.progress import Progress
 from ...storage.errors import InputError
 from ...storage.files import nodes
-from ...storage.files.network import Network
+from ...storage.files.network import NumberedGraph
 from ...storage.graph.graph import Graph
 from ...storage.ids import digests
 from ...storage.ledger.replay import ledger_in_time_order
@@ -24,10 +24,10 @@ class Outcome(NamedTuple):
     kind: assignments.Kind
     table: pl.DataFrame  # node, label, confidence
     known: int
-    check: assignments.Check | None
+    check: assignments.HoldoutScore | None
 
 
-def run_classification(store: Store, file: Path | None, training: Training, progress: Progress) -> Outcome:
+def run_classification(store: Store, file: Path | None, training: ClassifierOptions, progress: Progress) -> Outcome:
     """Labels come from `file`, or else from the catalogue. The caller holds the store's `jobs` lease."""
     ledger = ledger_in_time_order(store)
     graph = ledger.graph
@@ -37,7 +37,7 @@ def run_classification(store: Store, file: Path | None, training: Training, prog
     names = (graph.items if labels.kind == "item" else graph.users).select(rows).names
     keys, given = digests(names), labels.codes[rows] >= 0
     erased = assignments.last_erasures(graph.tombstones, keys)
-    members = assignments.Members(keys, codes.astype(np.int32), confidence.astype(np.float32), given, erased)
+    members = assignments.Assignments(keys, codes.astype(np.int32), confidence.astype(np.float32), given, erased)
     assignments.save(
         store, labels.kind, assignments.Facts(labels.names, time.time(), ledger.position.offset, check), members
     )
@@ -45,7 +45,7 @@ def run_classification(store: Store, file: Path | None, training: Training, prog
     return Outcome(labels.kind, table, int(given.sum()), check)
 
 
-def _from_catalogue(graph: Graph) -> Labels:
+def _from_catalogue(graph: Graph) -> KnownLabels:
     labels = categories_of(graph)
     if not 2 <= len(labels.names) <= nodes.CLASSES:
         raise InputError(
@@ -55,12 +55,12 @@ def _from_catalogue(graph: Graph) -> Labels:
     return labels
 
 
-def _from_file(graph: Graph, file: Path) -> Labels:
+def _from_file(graph: Graph, file: Path) -> KnownLabels:
     kind = nodes.labelled_kind(file)
     names = pl.Series((graph.items if kind == "item" else graph.users).names, dtype=pl.String)
-    known = nodes.read_labels(file, Network(names, np.zeros((0, 2), np.int64)), kind)
+    known = nodes.read_labels(file, NumberedGraph(names, np.zeros((0, 2), np.int64)), kind)
     codes = known.codes.astype(np.int32)
     for visitor, user in graph.merged_into.items() if kind == "user" else ():
         if codes[user] < 0:
             codes[user] = codes[visitor]
-    return Labels(kind, known.names.to_list(), codes)
+    return KnownLabels(kind, known.names.to_list(), codes)

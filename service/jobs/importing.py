@@ -18,7 +18,7 @@ from ...storage.errors import InputError, NextedgeError, NotFoundError
 from ...storage.files.events import EventFile, feature_length
 from ...storage.files.items import ItemFile
 from ...storage.files.keys import keys_to_store
-from ...storage.files.sources import Source, digest_of
+from ...storage.files.sources import FileSource, digest_of
 from ...storage.graph.visitors import check_merge
 from ...storage.ledger.replay import settings_of
 from ...storage.log import records
@@ -128,7 +128,7 @@ class ItemImport:
         return _append(store, parts, len(file), closing, progress)
 
 
-def imports_of(store: Store, source: Source, catalogue: bool) -> list[Imported]:
+def imports_of(store: Store, source: FileSource, catalogue: bool) -> list[Imported]:
     """Every import in force of these bytes or, if the file is gone, the last of its name. Raises if there is none.
 
     With `catalogue`, only those as a catalogue count. Without it, they count only if there is none as events.

@@ -25,7 +25,7 @@ _TICK = 0.2
 Kind = Literal["train", "compact"]
 
 
-class Outlook(NamedTuple):
+class JobStatus(NamedTuple):
     backlog: Backlog
     offset: int  # up to which the backlog is known
 
@@ -67,8 +67,8 @@ def compaction_due(backlog: Backlog, settings: Settings, now: float, horizon: fl
 class Scheduler:
     """Any number may watch one store: the `jobs` lease lets one job run at a time."""
 
-    def __init__(self, store: Store, settings: Settings, outlook: Callable[[], Outlook | None]) -> None:
-        self._store, self._settings, self._outlook = store, settings, outlook
+    def __init__(self, store: Store, settings: Settings, status: Callable[[], JobStatus | None]) -> None:
+        self._store, self._settings, self._status = store, settings, status
         self._failures: dict[Kind, int] = {"train": 0, "compact": 0}
         self._not_before: dict[Kind, float] = {"train": 0.0, "compact": 0.0}
         self._last_request: str | None = None
@@ -84,10 +84,10 @@ class Scheduler:
             await asyncio.to_thread(announce_retention, self._store, self._settings.retention_days)
         while True:
             await asyncio.sleep(_TICK)
-            if (outlook := self._outlook()) and (kind := self._due(outlook.backlog)):
+            if (status := self._status()) and (kind := self._due(status.backlog)):
                 try:
                     await asyncio.to_thread(self._close_orphan)
-                    await self._run(kind, outlook.offset)
+                    await self._run(kind, status.offset)
                 except ConflictError:
                     pass
                 except (NextedgeError, OSError) as error:

@@ -10,7 +10,7 @@ from ...storage.log import records
 from ...storage.log.store import DivergedError, Entry, Store
 from ..logs import log
 from ..settings import Settings
-from .scheduler import Outlook, Scheduler
+from .scheduler import JobStatus, Scheduler
 
 _REST = 0.2  # seconds between two looks at a log that has been read to its end
 
@@ -22,8 +22,8 @@ class Lookout:
         self._store, self._ledger = store, Ledger()
         self._caught_up = False
 
-    def outlook(self) -> Outlook | None:
-        return Outlook(self._ledger.backlog, self._ledger.position.offset) if self._caught_up else None
+    def outlook(self) -> JobStatus | None:
+        return JobStatus(self._ledger.backlog, self._ledger.position.offset) if self._caught_up else None
 
     async def catch_up(self) -> None:
         try:

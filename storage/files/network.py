@@ -13,12 +13,12 @@ from .edges import read_edges
 
 
 @dataclass(frozen=True)
-class Network:
+class NumberedGraph:
     names: pl.Series
     edges: NDArray[np.int64]  # [edges, 2], indexes into `names`
 
 
-def read_network(path: Path, columns: Columns, bipartite: bool | None = None) -> Network:
+def read_network(path: Path, columns: Columns, bipartite: bool | None = None) -> NumberedGraph:
     """If `bipartite`, nodes are called `user:ID` and `item:ID`. None refuses a file that reads both ways."""
     file = read_edges(path, columns, timed=False)
     sources, targets = file.frame["source"], file.frame["target"]
@@ -30,7 +30,7 @@ def read_network(path: Path, columns: Columns, bipartite: bool | None = None) ->
             "or --bipartite to call them user:ID and item:ID"
         )
     names = pl.concat([sources, targets]).unique().sort().alias("node")
-    return Network(names, np.column_stack([indexes(ends, names) for ends in (sources, targets)]))
+    return NumberedGraph(names, np.column_stack([indexes(ends, names) for ends in (sources, targets)]))
 
 
 def indexes(values: pl.Series, names: pl.Series) -> NDArray[np.int64]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from .cells import Cells
 from .columns import find_column
-from .network import Network, indexes
+from .network import NumberedGraph, indexes
 from .sources import read_table
 
 CLASSES = 256
@@ -33,7 +33,7 @@ class Categories:
     codes: NDArray[np.int16]  # indexes into `names`, and -1 for unknown
 
 
-def read_features(path: Path, network: Network) -> tuple[Network, NDArray[np.float32]]:
+def read_features(path: Path, network: NumberedGraph) -> tuple[NumberedGraph, NDArray[np.float32]]:
     """[nodes, features] from every column but the node's, and the network with any nodes that have no edges added."""
     cells, (column,) = open_table(path, "node")
     others = [name for name in cells.table.columns if name != column and cells.frame[name].count()]
@@ -55,7 +55,7 @@ def read_features(path: Path, network: Network) -> tuple[Network, NDArray[np.flo
     rows[indexes(ids, names)] = np.arange(len(ids))
     if len(missing := names.filter(rows < 0)):
         raise InputError(f"{path} has no row for node {missing[0]!r} ({len(missing):,} of the graph's nodes have none)")
-    return Network(names, network.edges), np.column_stack(parts)[rows]
+    return NumberedGraph(names, network.edges), np.column_stack(parts)[rows]
 
 
 def _feature(cells: Cells, column: str) -> NDArray[np.float32]:
@@ -75,7 +75,7 @@ def labelled_kind(path: Path) -> Literal["item", "user"]:
     return "item" if _usual(names, "item") else "user"
 
 
-def read_labels(path: Path, network: Network, field: str = "node") -> Categories:
+def read_labels(path: Path, network: NumberedGraph, field: str = "node") -> Categories:
     """A label for each node of the network. A node with no row, or with an empty label, has -1."""
     cells, (node, label) = open_table(path, field, "label")
     rows = pl.DataFrame({"node": node_indexes(cells, node, network), "label": category_names(cells, "label", label)})
@@ -107,7 +107,7 @@ def _usual(names: list[str], field: str) -> str | None:
     return None
 
 
-def node_indexes(cells: Cells, column: str, network: Network) -> NDArray[np.int64]:
+def node_indexes(cells: Cells, column: str, network: NumberedGraph) -> NDArray[np.int64]:
     nodes = indexes(cells.id("node", column, known=lambda _: network.names), network.names)
     cells.refuse(pl.Series(nodes < 0), "node", column, "is not in the graph")
     return nodes

@@ -38,7 +38,7 @@ _ABOVE = "Lines above the table left out"
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     """What to read, and how."""
 
     paths: Sequence[Path]  # files, folders or patterns
@@ -55,11 +55,11 @@ class Source:
         return list(dict.fromkeys(file for path in self.paths for file in _files(path)))
 
 
-Readable = Source | Path | str
+Readable = FileSource | Path | str
 
 
-def source_of(given: Readable) -> Source:
-    return given if isinstance(given, Source) else Source([Path(given)])
+def source_of(given: Readable) -> FileSource:
+    return given if isinstance(given, FileSource) else FileSource([Path(given)])
 
 
 def read_table(given: Readable) -> Table:
@@ -86,7 +86,7 @@ def read_table(given: Readable) -> Table:
     return table
 
 
-def digest_of(source: Source) -> str:
+def digest_of(source: FileSource) -> str:
     """`Table.digest` without reading rows."""
     digest = xxhash.xxh3_128()
     for path in source.files():
@@ -96,7 +96,7 @@ def digest_of(source: Source) -> str:
     return digest.hexdigest()
 
 
-def _queried(source: Source, result: Table) -> Table:
+def _queried(source: FileSource, result: Table) -> Table:
     """The rows that a query reads. Those that could not be split are bad rows of its result."""
     whole = read_table(replace(source, query=None))
     result.report, result.digest = whole.report, whole.digest

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .network import Network, indexes
+from .network import NumberedGraph, indexes
 from .nodes import Categories, category_names, distinct_names, node_indexes, open_table
 from .times import read_times
 
@@ -25,7 +25,11 @@ class States(Categories):
 
 
 def read_states(
-    path: Path, network: Network, step: float | None = None, initial: str | None = None, time_format: str | None = None
+    path: Path,
+    network: NumberedGraph,
+    step: float | None = None,
+    initial: str | None = None,
+    time_format: str | None = None,
 ) -> States:
     """Each node's state at each step; its latest row within a step counts. By default the file's times are the steps.
 

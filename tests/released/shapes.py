@@ -81,7 +81,7 @@ def shapes():
         f"redis-{redis_store.FORMAT}": link._KEYS,
         f"model-{registry.FORMAT}": _model(),
         f"backup-{backup.FORMAT}": [repr(backup._SIGNATURE), backup._FRAME.format, _type(backup._Blob), _type(Entry)],
-        f"classes-{assignments.FORMAT}": [_type(assignments.Facts), _type(assignments.Members)],
+        f"classes-{assignments.FORMAT}": [_type(assignments.Facts), _type(assignments.Assignments)],
         f"job-{Job().format}": [_type(Job)],
         f"snapshot-{snapshots.FORMAT}": list(_tree("state", State())),
     }

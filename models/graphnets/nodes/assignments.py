@@ -20,7 +20,7 @@ FORMAT = 1
 Kind = Literal["item", "user"]
 
 
-class Check(msgspec.Struct, frozen=True):
+class HoldoutScore(msgspec.Struct, frozen=True):
     """How a model did on labels that it was not shown."""
 
     labels: int
@@ -32,11 +32,11 @@ class Facts(msgspec.Struct, frozen=True):
     labels: list[str]
     created: float
     offset: int  # of the last entry that was read
-    check: Check | None
+    check: HoldoutScore | None
     format: int = FORMAT
 
 
-class Members(NamedTuple):
+class Assignments(NamedTuple):
     """One entry for each node, by label and then by falling confidence."""
 
     digests: Longs
@@ -45,8 +45,8 @@ class Members(NamedTuple):
     given: Mask  # the label was known, not inferred
     erased: Doubles  # `last_erasures` when the node was classified
 
-    def where(self, entries: Mask | Longs) -> "Members":
-        return Members._make(column[entries] for column in self)
+    def where(self, entries: Mask | Longs) -> "Assignments":
+        return Assignments._make(column[entries] for column in self)
 
 
 def last_erasures(tombstones: dict[int, float], digests: Longs) -> Doubles:
@@ -54,7 +54,7 @@ def last_erasures(tombstones: dict[int, float], digests: Longs) -> Doubles:
     return np.array([tombstones.get(digest, -1.0) for digest in digests.tolist()], np.float64)
 
 
-def save(store: Store, kind: Kind, facts: Facts, members: Members) -> None:
+def save(store: Store, kind: Kind, facts: Facts, members: Assignments) -> None:
     ordered = members.where(np.lexsort((-members.confidence, members.labels)))
     tensors = ordered._asdict() | {"facts": np.frombuffer(msgspec.json.encode(facts), np.uint8)}
     store.put(f"classes.{kind}.safetensors", pack(tensors))
@@ -66,13 +66,13 @@ def edition(store: Store, kind: Kind) -> bytes | None:
     return store.get(f"classes.{kind}.json")
 
 
-def load(store: Store, kind: Kind) -> tuple[Facts, Members] | None:
+def load(store: Store, kind: Kind) -> tuple[Facts, Assignments] | None:
     if (content := store.get(f"classes.{kind}.safetensors")) is None:
         return None
     tensors = unpack(content, f"of {kind} classes")
     encoded = tensors.pop("facts").tobytes()
     check_format(f"the list of {kind} classes", msgspec.json.decode(encoded)["format"], FORMAT)
-    return msgspec.json.decode(encoded, type=Facts), Members(**tensors)
+    return msgspec.json.decode(encoded, type=Facts), Assignments(**tensors)
 
 
 def scrub(store: Store, tombstones: dict[int, float]) -> None:

@@ -13,7 +13,7 @@ from ....storage.compute.arrays import Floats, Indexes
 from ....storage.errors import InputError
 from ...progress import Progress, silent
 from ..descent import descend, find_device, seeded
-from .assignments import Check
+from .assignments import HoldoutScore
 from .neighbours import Hop, Neighbours
 
 HIDDEN, HEADS = 64, 8
@@ -24,7 +24,7 @@ CALIBRATED_FROM = 20
 
 
 @dataclass(frozen=True)
-class Training:
+class ClassifierOptions:
     model: str = "gcn"
     steps: int = 200
     device: str = "cpu"
@@ -35,7 +35,7 @@ class Training:
 class Classification(NamedTuple):
     labels: Indexes  # [nodes]; given labels are kept, with confidence 1
     confidence: Floats
-    check: Check | None  # None if labels are too few
+    check: HoldoutScore | None  # None if labels are too few
 
 
 def classify(
@@ -43,7 +43,7 @@ def classify(
     labels: Indexes,
     features: Floats | None = None,
     directed: bool = False,
-    training: Training = Training(),
+    training: ClassifierOptions = ClassifierOptions(),
     progress: Progress = silent,
 ) -> Classification:
     """Infer a class for each node whose label is -1. `edges` is [edges, 2] and `features` [nodes, any].
@@ -61,14 +61,18 @@ def classify(
         logits = infer(graph, shown, features, training, lambda _, done: progress("checking", done))[held]
         commonest = np.bincount(shown[shown >= 0]).argmax()
         accuracy, majority = (float(np.mean(labels[held] == guess)) for guess in (logits.argmax(1).numpy(), commonest))
-        check, sharpness = Check(len(held), accuracy, majority), _sharpness(logits, labels[held])
+        check, sharpness = HoldoutScore(len(held), accuracy, majority), _sharpness(logits, labels[held])
     confidence, best = (sharpness * infer(graph, labels, features, training, progress)).softmax(1).max(1)
     given = labels >= 0
     return Classification(np.where(given, labels, best.numpy()), np.where(given, 1, confidence.numpy()), check)
 
 
 def infer(
-    graph: Neighbours, labels: Indexes, features: Floats | None, training: Training, progress: Progress = silent
+    graph: Neighbours,
+    labels: Indexes,
+    features: Floats | None,
+    training: ClassifierOptions,
+    progress: Progress = silent,
 ) -> Tensor:
     """Fit one model, and give its logits [nodes, classes]. With no features, it reads the labels, diffused."""
     known, device = np.flatnonzero(labels >= 0), find_device(training.device)

@@ -8,34 +8,34 @@ from ....storage.compute.arrays import Ints
 from ....storage.errors import InputError
 from ....storage.feedback import CONTEXT, TARGET
 from ....storage.graph.graph import Graph
-from ...ctdne.embedding import Options, embed
+from ...ctdne.embedding import CtdneOptions, embed
 from ...progress import Progress, silent
 from ..descent import find_device
 from .assignments import Kind
-from .classify import Classification, Training, classify
+from .classify import Classification, ClassifierOptions, classify
 
 WINDOW = 4_000_000  # the latest events
 _TOKENS = 12_000_000
 
 
-class Labels(NamedTuple):
+class KnownLabels(NamedTuple):
     kind: Kind
     names: list[str]
     codes: Ints  # for each graph row of that kind, an index into `names`, or -1
 
 
-def categories_of(graph: Graph) -> Labels:
+def categories_of(graph: Graph) -> KnownLabels:
     """Each item's first category."""
     described = ((row, graph.catalogue.get(row)) for row in graph.catalogue.metadata)
     firsts = {row: item.categories[0] for row, item in described if item and item.categories}
     names, inverse = np.unique(np.array(list(firsts.values()), object), return_inverse=True)
     codes = np.full(len(graph.items), -1, np.int32)
     codes[list(firsts)] = inverse
-    return Labels("item", names.tolist(), codes)
+    return KnownLabels("item", names.tolist(), codes)
 
 
 def classify_graph(
-    graph: Graph, labels: Labels, training: Training, progress: Progress = silent
+    graph: Graph, labels: KnownLabels, training: ClassifierOptions, progress: Progress = silent
 ) -> tuple[Ints, Classification]:
     """The rows that have an event, of which alone anything can be inferred, and their classes.
 
@@ -53,7 +53,7 @@ def classify_graph(
         raise InputError(f"labels: the {labels.kind}s that have events must hold at least two different ones")
 
     ends = np.stack([sources, targets + len(rows)]).astype(np.int32)
-    options = Options(dimensions=64, min_walk_length=2, max_tokens=_TOKENS, threads=1, seed=training.seed)
+    options = CtdneOptions(dimensions=64, min_walk_length=2, max_tokens=_TOKENS, threads=1, seed=training.seed)
     vectors = embed(ends[0], ends[1], graph.edges.time[edges], len(known), options, progress=progress).vectors
     codes, confidence, check = classify(ends.T.astype(np.int64), known, vectors, False, training, progress)
     return rows, Classification(codes[: len(rows)], confidence[: len(rows)], check)

@@ -14,7 +14,7 @@ from torch.nn import functional
 from ....storage.compute.arrays import Floats, Indexes
 from ....storage.errors import InputError
 from ...progress import Progress, silent
-from ..block import Block, Graphs, Inputs, simple_edges
+from ..block import Block, Graphs, NodeInputs, simple_edges
 from ..descent import descend, find_device, seeded
 
 ROUNDS, STEPS, BATCH = 6, 100, 2048  # rounds of expectation-maximisation, and descent within each
@@ -45,7 +45,7 @@ class Dynamics(Block):
     def update_globals(self, graphs: Graphs, nodes: Tensor) -> Tensor:
         return graphs.pool(nodes, "mean")
 
-    def update_nodes(self, inputs: Inputs) -> Tensor:
+    def update_nodes(self, inputs: NodeInputs) -> Tensor:
         return (inputs.own[..., None] * self.transitions(inputs.incoming, inputs.shared)).sum(-2)
 
     def transitions(self, contacts: Tensor, shares: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ class Dynamics(Block):
         return chances + 1e-12  # so that no observation is impossible
 
 
-class Forecast(NamedTuple):
+class SpreadForecast(NamedTuple):
     chances: Floats  # [steps, nodes, states]
     totals: Floats  # [steps, runs, states]: nodes in each state, in each simulation
 
@@ -81,12 +81,16 @@ def fit_dynamics(
         raise InputError("no node is observed at two steps, so there is no change to learn from")
     with seeded(seed):
         dynamics = Dynamics(states).to(find_device(device))
-        trails = [_Trail(dynamics, graph, outbreak) for outbreak in outbreaks]
+        trails = [_Beliefs(dynamics, graph, outbreak) for outbreak in outbreaks]
         for turn in range(ROUNDS):
             if turn == 0 or any(trail.hidden for trail in trails):
                 evidence = [torch.cat(part) for part in zip(*(trail.evidence() for trail in trails), strict=True)]
             rate = 0.2 * (1 - turn / ROUNDS) ** 2
-            descend([_optimizer(dynamics, rate, len(evidence[0]))], partial(_surprise, dynamics, *evidence), STEPS)
+            descend(
+                [_optimizer(dynamics, rate, len(evidence[0]))],
+                partial(_negative_log_posterior, dynamics, *evidence),
+                STEPS,
+            )
             progress("learning", (turn + 1) / ROUNDS)
     return dynamics.requires_grad_(False)
 
@@ -97,7 +101,7 @@ def _optimizer(dynamics: Dynamics, rate: float, rows: int) -> torch.optim.Optimi
     return torch.optim.Adam([{"params": dynamics.parameters(recurse=False)}, response], rate, (0.9, 0.98), fused=True)
 
 
-def _surprise(dynamics: Dynamics, contacts: Tensor, shares: Tensor, moves: Tensor) -> Tensor:
+def _negative_log_posterior(dynamics: Dynamics, contacts: Tensor, shares: Tensor, moves: Tensor) -> Tensor:
     rows = torch.randint(len(moves), (BATCH,), device=moves.device)
     likelihood = (moves[rows] * dynamics.transitions(contacts[rows], shares[rows]).log()).sum() / BATCH
     return PRIOR * dynamics.log_population.exp().sum() / len(moves) - likelihood
@@ -105,7 +109,7 @@ def _surprise(dynamics: Dynamics, contacts: Tensor, shares: Tensor, moves: Tenso
 
 def fill_in(dynamics: Dynamics, graph: Graphs, outbreak: Indexes) -> Floats:
     """[steps, nodes, states]: the chance of each state, which is 0 or 1 where the node was observed."""
-    trail = _Trail(dynamics, graph, outbreak)
+    trail = _Beliefs(dynamics, graph, outbreak)
     for _ in range(SWEEPS if trail.hidden else 0):
         trail.evidence()
     return trail.beliefs.cpu().numpy()
@@ -114,7 +118,7 @@ def fill_in(dynamics: Dynamics, graph: Graphs, outbreak: Indexes) -> Floats:
 @torch.no_grad()
 def forecast(
     dynamics: Dynamics, graph: Graphs, start: Floats, steps: int, seed: int = 0, progress: Progress = silent
-) -> Forecast:
+) -> SpreadForecast:
     """Simulate the `steps` that follow the chances `start` [nodes, states]."""
     device = dynamics.log_base.device
     graph = graph.to(device)
@@ -128,7 +132,7 @@ def forecast(
                 chances[step] += following.sum(1).cpu() / RUNS
                 totals[step, first : first + RUNS_AT_ONCE] = nodes.sum(0).cpu()
             progress("forecasting", (first + RUNS_AT_ONCE) / RUNS)
-    return Forecast(chances.numpy(), totals.numpy())
+    return SpreadForecast(chances.numpy(), totals.numpy())
 
 
 def _draw(chances: Tensor) -> Tensor:
@@ -136,7 +140,7 @@ def _draw(chances: Tensor) -> Tensor:
     return functional.one_hot(states, chances.shape[-1]).float()
 
 
-class _Trail:
+class _Beliefs:
     """Beliefs about one outbreak. Each node is a hidden Markov chain, driven by the beliefs about its contacts."""
 
     def __init__(self, dynamics: Dynamics, graph: Graphs, outbreak: Indexes) -> None:

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ....models.projection.places import LANDMARKS, Atlas, on_the_map, place_items, place_user, vectors_of
+from ....models.projection.places import LANDMARKS, Projection, on_the_map, place_items, place_user, vectors_of
 from ....models.projection.tsne import tsne
 from ....models.projection.walk import sample_walk
 from ....models.ranking.ranker import Ranker
@@ -31,14 +31,18 @@ class Mapmaker:
 
     def __init__(self) -> None:
         self._drawing = asyncio.Lock()
-        self._drawn: tuple[weakref.ref[State], int, Atlas] | None = None
+        self._drawn: tuple[weakref.ref[State], int, Projection] | None = None
 
-    async def atlas_of(self, state: State) -> Atlas:
+    async def atlas_of(self, state: State) -> Projection:
         async with self._drawing:
             if not self._drawn or self._drawn[0]() is not state or state.signals.applied > _GROWTH * self._drawn[1]:
                 edges, items = state.signals.applied, await _most_active(state)
                 vectors = vectors_of(state, items)
-                self._drawn = weakref.ref(state), edges, Atlas(items, vectors, await asyncio.to_thread(tsne, vectors))
+                self._drawn = (
+                    weakref.ref(state),
+                    edges,
+                    Projection(items, vectors, await asyncio.to_thread(tsne, vectors)),
+                )
             return self._drawn[2]
 
 
@@ -94,7 +98,7 @@ async def item_map(engine: Live, request: Request, asked: Annotated[MapQuery, Qu
     return Json({"items": places, "trajectory": trajectory, "model": state.model})
 
 
-def _trajectory(atlas: Atlas, ranker: Ranker, user: int, steps: int) -> list[Waypoint]:
+def _trajectory(atlas: Projection, ranker: Ranker, user: int, steps: int) -> list[Waypoint]:
     graph, history, trajectory = ranker.state.graph, ranker.state.signals.by_user.of(user), []
     for place in range(max(0, len(history) - steps), len(history)):
         item, time = graph.edges.item[history[place]], float(graph.edges.time[history[place]])

@@ -26,7 +26,7 @@ class Host(NamedTuple):
         return f"{self.name}:{self.port}"
 
 
-class Options(msgspec.Struct, frozen=True):
+class UrlOptions(msgspec.Struct, frozen=True):
     prefix: Annotated[str, Meta(pattern=r"^[\w.:-]{1,64}$")] = "nextedge"
     sentinel: str | None = None  # the name by which the hosts, which are then Sentinels, know the primary
     sentinel_password: str | None = None
@@ -46,7 +46,7 @@ class Address:
     db: int
     username: str | None
     password: str | None = field(repr=False)
-    options: Options = field(repr=False)
+    options: UrlOptions = field(repr=False)
 
     def __str__(self) -> str:
         return f"Redis at {','.join(map(str, self.hosts))}"
@@ -85,10 +85,10 @@ def _host(text: str, default_port: int) -> Host:
     return Host(parts.hostname, parts.port or default_port)
 
 
-def _options(given: dict[str, str]) -> Options:
-    if not given.keys() <= set(Options.__struct_fields__):
-        raise InputError(f"store: the URL has an unknown option; it may have {', '.join(Options.__struct_fields__)}")
+def _options(given: dict[str, str]) -> UrlOptions:
+    if not given.keys() <= set(UrlOptions.__struct_fields__):
+        raise InputError(f"store: the URL has an unknown option; it may have {', '.join(UrlOptions.__struct_fields__)}")
     try:
-        return msgspec.convert(given, Options, strict=False)
+        return msgspec.convert(given, UrlOptions, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"store: an option of the URL is wrong: {error}") from None

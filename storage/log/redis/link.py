@@ -26,7 +26,7 @@ _Result = TypeVar("_Result")
 Argument = bytes | memoryview | str | int
 
 
-class Link:
+class RedisLink:
     def __init__(self, address: Address) -> None:
         self.address, self.topology = address, Topology(address)
         # The braces put all keys in one slot of a Cluster, as a script needs.

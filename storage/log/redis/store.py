@@ -16,7 +16,7 @@ from redis import ResponseError
 from ...errors import FormatError, InputError, UnavailableError, check_format
 from ..store import READ_BYTES, Appended, DivergedError, Entry, Position
 from .address import parse_address
-from .link import Link
+from .link import RedisLink
 from .scrubbing import scrub_node
 
 FORMAT = 1
@@ -28,7 +28,7 @@ _LAST_STAMP = 2**64 - 1
 class RedisStore:
     def __init__(self, url: str, create: bool = True) -> None:
         self.folder: Path | None = None
-        self._link = Link(parse_address(url))
+        self._link = RedisLink(parse_address(url))
         self._keys, self._address = self._link.keys, self._link.address
         try:
             self._open(create)

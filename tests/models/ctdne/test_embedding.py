@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextedge.models.ctdne.embedding import Embedding, Options, embed
+from nextedge.models.ctdne.embedding import CtdneOptions, Embedding, embed
 from nextedge.storage.errors import InputError
 
-SMALL = Options(dimensions=16, min_walk_length=3, max_tokens=200_000, threads=1)
+SMALL = CtdneOptions(dimensions=16, min_walk_length=3, max_tokens=200_000, threads=1)
 
 
 def communities(nodes=80, seed=0):
@@ -136,4 +136,4 @@ def test_edges_that_would_corrupt_memory_are_refused(edges, message):
 )
 def test_a_bad_option_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
-        Options(**bad)
+        CtdneOptions(**bad)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nextedge.models.ctdne.graph import walk_graph
-from nextedge.models.ctdne.options import Options
+from nextedge.models.ctdne.options import CtdneOptions
 from nextedge.models.ctdne.sampling import random_stream
 from nextedge.models.ctdne.walks import Quota, draw_walks, plan
 
@@ -22,7 +22,7 @@ def graph_of(edges, options):
 
 
 def walks_of(edges, attempts, **settings):
-    options = Options(**{"min_walk_length": 2, **settings})
+    options = CtdneOptions(**{"min_walk_length": 2, **settings})
     quota = Quota(attempts * options.walk_length, attempts * options.walk_length, attempts)
     walks = draw_walks(graph_of(edges, options), options, quota, random_stream(0))
     return [tuple(walks.tokens[first:end].tolist()) for first, end in pairwise(walks.bounds)]
@@ -102,7 +102,7 @@ def test_deepwalk_starts_at_any_node_and_ignores_time():
 
 @pytest.mark.parametrize("max_tokens", [None, 300_000])
 def test_walks_stop_at_the_papers_windows_or_at_the_cap(max_tokens):
-    options = Options(max_tokens=max_tokens, walks_per_node=50)
+    options = CtdneOptions(max_tokens=max_tokens, walks_per_node=50)
     graph = graph_of(np.random.default_rng(0).integers(100, size=(20_000, 3)), options)
     chunks, quota = plan(graph, options)
     lengths = np.concatenate(

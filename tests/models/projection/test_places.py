@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from streams import ledger_of
 
-from nextedge.models.projection.places import Atlas, place_items, vectors_of
+from nextedge.models.projection.places import Projection, place_items, vectors_of
 from nextedge.models.projection.tsne import tsne
 from nextedge.models.state.state import State
 
@@ -21,8 +21,8 @@ def test_an_item_that_is_no_landmark_lies_among_its_own_kind():
     state.advance()
     kinds, items = np.array([int(name[1:]) % 3 for name in state.graph.items.names]), np.arange(60, dtype=np.int32)
     vectors = vectors_of(state, items[:45])
-    atlas = Atlas(items[:45], vectors, tsne(vectors))
-    points = place_items(atlas, state, items)
-    assert points[:45] == pytest.approx(atlas.points, abs=1e-5)
-    nearest = np.linalg.norm(points[45:, None] - atlas.points, axis=2).argmin(axis=1)
+    projection = Projection(items[:45], vectors, tsne(vectors))
+    points = place_items(projection, state, items)
+    assert points[:45] == pytest.approx(projection.points, abs=1e-5)
+    nearest = np.linalg.norm(points[45:, None] - projection.points, axis=2).argmin(axis=1)
     assert (kinds[nearest] == kinds[45:]).all()

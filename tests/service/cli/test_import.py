@@ -18,7 +18,7 @@ from nextedge.storage.errors import InputError, NotFoundError
 from nextedge.storage.feedback import NEGATIVE, TARGET
 from nextedge.storage.files import overlap
 from nextedge.storage.files.events import read_events
-from nextedge.storage.files.sources import Source
+from nextedge.storage.files.sources import FileSource
 from nextedge.storage.ids import digests
 from nextedge.storage.ledger.compaction import compact
 from nextedge.storage.ledger.replay import ledger_in_time_order
@@ -279,7 +279,7 @@ def test_import_and_evaluate_take_the_same_ratings_for_negative(command, graph, 
     (tmp_path / "f").write_bytes("user,item,ts,score\né,a,1,4\né,b,2,5\né,c,3,10\n".encode("latin-1"))
     query = "SELECT * EXCLUDE score, score AS stars FROM file"
     assert "below 4.6 is negative (on a scale of 1 to 10)" in command("f", "--encoding", "latin-1", "--query", query)
-    for each in graph(), ledger_of(read_events(Source([tmp_path / "f"], "latin-1", query)), {}).graph:
+    for each in graph(), ledger_of(read_events(FileSource([tmp_path / "f"], "latin-1", query)), {}).graph:
         assert (each.types.names, each.edges.role[:3].tolist()) == (["", "rating"], [NEGATIVE, TARGET, TARGET])
 
 

@@ -7,7 +7,7 @@ import pytest
 from nextedge.storage.errors import InputError
 from nextedge.storage.files.columns import Columns
 from nextedge.storage.files.items import read_items
-from nextedge.storage.files.sources import Source
+from nextedge.storage.files.sources import FileSource
 
 
 def items_of(*arguments, **options):
@@ -116,7 +116,7 @@ def test_real_exports_read_right(case, field, expected):
 def test_a_list_of_films_needs_its_encoding_but_no_header():
     with pytest.raises(InputError, match=r"line 2: .* --encoding"):
         read_items(CASES / "latin1-movies.dat")
-    film = items_of(Source([CASES / "latin1-movies.dat"], "latin-1"))[1]
+    film = items_of(FileSource([CASES / "latin1-movies.dat"], "latin-1"))[1]
     assert (film["item"], film["title"], film["categories"]) == ("12", "Café Nord, Le (1994)", ["Drama"])
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from nextedge.storage import limits
 from nextedge.storage.errors import InputError
 from nextedge.storage.files import text
-from nextedge.storage.files.sources import Source, read_table
+from nextedge.storage.files.sources import FileSource, read_table
 
 CLEAN = "user,item,time\n007,NA,10\nnull,靴,20\n9007199254740993,a/b,30\n"
 ROWS = [("007", "NA", "10"), ("null", "靴", "20"), ("9007199254740993", "a/b", "30")]
@@ -157,9 +157,9 @@ def test_standard_csv_reads_the_same_wherever_the_pieces_are_cut(tmp_path_factor
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_read_once_it_is_named(file_of, encoding):
     path = file_of("item,title\n1,Café €\n".encode(encoding))
-    assert rows(read_table(Source([path], encoding))) == [("1", "Café €")]
+    assert rows(read_table(FileSource([path], encoding))) == [("1", "Café €")]
     with pytest.raises(InputError, match="--encoding: 'base64' is not"):
-        read_table(Source([path], "base64"))
+        read_table(FileSource([path], "base64"))
 
 
 def test_a_folder_or_a_glob_is_one_table_with_the_columns_of_its_partitions(tmp_path):
@@ -183,7 +183,7 @@ def test_a_query_sees_numbers_and_lists_but_keeps_ids_as_written(file_of):
         '{"user_id": "1.1", "code": "7", "n": 9, "cart": [{"sku": "c"}]}',
     ]
     path = file_of("\n".join(lines), "it's; here")
-    table = read_table(Source([path], query="SELECT user_id, code, unnest(cart).sku FROM file WHERE n > 9"))
+    table = read_table(FileSource([path], query="SELECT user_id, code, unnest(cart).sku FROM file WHERE n > 9"))
     assert (rows(table), table.digest) == ([("1.10", "007", "a"), ("1.10", "007", "b")], read_table(path).digest)
 
 
@@ -198,7 +198,7 @@ def test_a_query_sees_numbers_and_lists_but_keeps_ids_as_written(file_of):
 )
 def test_a_query_that_gives_nothing_is_refused_with_the_cause(file_of, query, message):
     with pytest.raises(InputError, match=message):
-        read_table(Source([file_of(CLEAN)], query=query))
+        read_table(FileSource([file_of(CLEAN)], query=query))
 
 
 def workbook(path, **sheets):

@@ -5,7 +5,7 @@ import torch
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_dense_adj, to_undirected
 
-from nextedge.models.graphnets.nodes.classify import Training, classify
+from nextedge.models.graphnets.nodes.classify import ClassifierOptions, classify
 from nextedge.models.graphnets.nodes.neighbours import Neighbours
 
 NODES = 300
@@ -19,7 +19,9 @@ NOISY = (np.eye(3)[TRUTH] + np.random.default_rng(0).normal(size=(NODES, 3))).as
 @pytest.mark.parametrize("model", ["gcn", "gat"])
 def test_noisy_features_and_the_graph_give_the_communities(model, batch_edges):
     assert np.mean(NOISY.argmax(1) == TRUTH) < 0.7
-    result = classify(EDGES, LABELS, 1000 * NOISY + 5000, training=Training(model, 40, batch_edges=batch_edges))
+    result = classify(
+        EDGES, LABELS, 1000 * NOISY + 5000, training=ClassifierOptions(model, 40, batch_edges=batch_edges)
+    )
     assert np.mean(result.labels == TRUTH) > 0.93
 
 
@@ -34,7 +36,7 @@ def test_two_labels_and_no_features_split_the_karate_club():
 
 def test_labels_that_mean_nothing_get_a_poor_check_and_low_confidence():
     labels = np.where(np.arange(NODES) % 3 > 0, np.random.default_rng(0).integers(3, size=NODES), -1)
-    result = classify(EDGES, labels, training=Training(steps=40))
+    result = classify(EDGES, labels, training=ClassifierOptions(steps=40))
     assert result.check.accuracy < 0.55
     assert result.confidence[labels < 0].mean() < 0.5
 
