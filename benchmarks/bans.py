@@ -17,7 +17,7 @@ from nextedge.models.risk.head import WeightedSample, fit_head
 from nextedge.models.risk.quality import auc
 from nextedge.models.risk.training import fit_forecast, histories_of, past_features
 from nextedge.models.training.embeddings import Embedder
-from nextedge.storage.files.events import read_events
+from nextedge.storage.files.events import read_events, with_all_columns
 from nextedge.storage.ledger.ledger import Ledger
 from nextedge.storage.log.records import Events
 
@@ -26,7 +26,7 @@ RESAMPLES, SNAPSHOTS = 1_000, 5
 
 
 def load(folder, name):
-    frame, ledger = read_events(next(folder.glob(f"{name}.csv*"))).frame, Ledger()
+    frame, ledger = with_all_columns(read_events(next(folder.glob(f"{name}.csv*"))).whole), Ledger()
     times, labels = frame["timestamp"].to_numpy(), frame["label"].fill_null(-1).to_numpy()
     ledger.enter(Events(frame["user"].to_list(), frame["item"].to_list(), times, labels=labels))
     return ledger.graph, int(0.6 * len(frame)), int(0.8 * len(frame))

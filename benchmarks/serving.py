@@ -18,7 +18,7 @@ import polars as pl
 
 from nextedge.service.engine import recovery
 from nextedge.service.engine.warmup import compile_kernels
-from nextedge.storage.files.events import read_events
+from nextedge.storage.files.events import read_events, with_all_columns
 from nextedge.storage.log.locations import open_store
 
 from .interactions import data_file
@@ -73,7 +73,7 @@ def _training_row(seconds: float, data: Path) -> Row:
 
 
 def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
-    events, store = read_events(file).frame, folder / name
+    events, store = with_all_columns(read_events(file).whole), folder / name
     run("import", file, store=store)
     training = timed(lambda: run("train", store=store))
     if name == "ml-100k":

@@ -12,7 +12,7 @@ import torch
 
 from nextedge.models.graphnets.nodes.spread import contact_graph, fill_in, fit_dynamics
 from nextedge.storage.files.columns import Columns
-from nextedge.storage.files.network import read_network
+from nextedge.storage.files.edges import read_network
 
 S, I, R = range(3)  # noqa: E741
 BETA, GAMMA, STEPS, OUTBREAKS = 0.05, 0.15, 25, 5

@@ -17,8 +17,7 @@ from .export import export
 from .importing import import_file
 from .serve import serve
 from .spread import spread
-from .trainer import trainer
-from .training import compact, train
+from .training import compact, train, trainer
 
 app = typer.Typer(
     help="Learn from a stream of interactions, and predict what each user touches next.",
@@ -26,20 +25,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(serve)
-app.command()(demo)
-app.command("import")(import_file)
-app.command()(export)
-app.command()(train)
-app.command()(evaluate)
-app.command()(compact)
-app.command()(trainer)
-app.command()(backup)
-app.command()(restore)
-app.command()(check)
-app.command()(embed)
-app.command()(classify)
-app.command()(spread)
+_STORE_COMMANDS = serve, demo, import_file, export, train, evaluate, compact, trainer, backup, restore, check
+for command in *_STORE_COMMANDS, embed, classify, spread:
+    app.command("import" if command is import_file else None)(command)
 
 
 def main() -> None:

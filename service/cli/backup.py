@@ -19,11 +19,12 @@ def backup(
 ) -> None:
     """Write the log and the models to one file. The store may be in use."""
     from ...storage.log.backup import back_up
+    from ..settings import load_settings
 
     path = file or to
     if path is None or (file and to):
         raise InputError("give the file to write once: nextedge backup FILE")
-    with opened(store) as source:
+    with opened(load_settings(store=store)) as source:
         contents = back_up(source, path)
     out.print(f"Wrote {contents.entries:,} log entries and {contents.blobs:,} model files to {path}.")
 

@@ -9,6 +9,7 @@ import typer
 
 from ...storage.errors import FormatError
 from ...storage.log.store import PATIENCE
+from ..engine.handover import wait_until_served
 from .console import out
 from .options import StoreOption
 
@@ -25,8 +26,6 @@ def check(
 ) -> None:
     """Verify every record and model of a store. The exit status is 1 if damage remains. The store may be in use."""
     from ...storage.log.locations import open_back_end
-    from ...storage.log.snapshots import SNAPSHOT
-    from ..engine.handover import wait_until_served
     from ..jobs.checking import RESCUED, examine, set_aside
     from ..settings import load_settings
 
@@ -38,9 +37,8 @@ def check(
                 return out.print("Nothing is damaged.")
             if not repair:
                 raise FormatError("the store is damaged: restore a backup, or set the damage aside with --repair")
-            folder = settings.snapshots or source.folder
             aside = aside or Path("nextedge-damaged", time.strftime("%Y%m%d-%H%M%S"))
-            offset = set_aside(source, findings, folder / SNAPSHOT if folder else None, aside)
+            offset = set_aside(source, findings, settings.snapshots or source.folder, aside)
         wait_until_served(source, offset)
     out.print(f"What was damaged is now in {aside}, and the store goes on without it.")
     if (aside / RESCUED).exists():

@@ -13,7 +13,7 @@ from ...storage.files.destinations import TABLES, check_destination
 from .columns import ItemColumn, UserColumn
 from .console import notes, progress_bars
 from .options import Bipartite, Device, Directed, Seed, StoreOption
-from .stores import as_the_only_job, opened
+from .stores import run_job
 
 if TYPE_CHECKING:
     from ...models.graphnets.nodes.assignments import HoldoutScore
@@ -65,7 +65,7 @@ def _classify_file(
     import polars as pl
 
     from ...storage.files import nodes
-    from ...storage.files.network import read_network
+    from ...storage.files.edges import read_network
     from ...storage.files.writers import write_nodes
 
     network, vectors = read_network(edges, columns, bipartite), None
@@ -76,10 +76,7 @@ def _classify_file(
             notes.print(f"Nodes with features but no edges: {len(lone):,}, such as {lone[0]!r}.")
     known = nodes.read_labels(labels, network)
 
-    from ...models.graphnets.nodes.classify import (  # slow to load, so a bad file is reported first
-        ClassifierOptions,
-        classify,
-    )
+    from ...models.graphnets.nodes.classify import ClassifierOptions, classify  # slow, so bad files fail first
 
     with progress_bars() as progress:
         result = classify(network.edges, known.codes, vectors, directed, ClassifierOptions(**training), progress)
@@ -93,9 +90,12 @@ def _classify_store(location: str | None, labels: Path | None, out: Path | None,
     from ...models.graphnets.nodes.classify import ClassifierOptions
     from ...storage.files.writers import write_nodes
     from ..jobs.classification import run_classification
+    from ..settings import load_settings
 
-    with opened(location) as store, progress_bars() as progress, as_the_only_job(store, progress):
-        kind, table, known, check = run_classification(store, labels, ClassifierOptions(**training), progress)
+    options = ClassifierOptions(**training)
+    kind, table, known, check = run_job(
+        load_settings(store=location), lambda store, progress: run_classification(store, labels, options, progress)
+    )
     if out:
         write_nodes(out, table)
     notes.print(f"Classified {len(table):,} {kind}s from {known:,} known labels. /v1/classes serves them.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .console import notes
+from ...storage.files.columns import Columns
 
 
 def _option(flag: str, description: str, metavar: str = "NAME") -> Any:
@@ -27,9 +27,10 @@ FeatureColumns = Annotated[list[str] | None, _option("--feature-column", "A list
 TimeFormat = Annotated[str | None, _option("--time-format", "How dates are written, as in '%d/%m/%Y %H:%M'.", "FORMAT")]
 
 
-def show_mapping(mapping: Mapping[str, str]) -> None:
-    """Say on stderr which column was read for each field."""
-    notes.print(mapping_line(mapping))
+def columns_of(flags: Mapping[str, Any]) -> Columns:
+    """The columns that a command's arguments name. `flags` holds them by parameter name."""
+    named = {name.removesuffix("_column"): value for name, value in flags.items() if name.endswith("_column")}
+    return Columns(features=named.pop("feature", None), time_format=flags.get("time_format"), **named)
 
 
 def mapping_line(mapping: Mapping[str, str]) -> str:

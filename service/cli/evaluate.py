@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from ...storage.errors import InputError
-from ...storage.files.columns import Columns
 from ...storage.files.destinations import PLOTS, check_destination
 from . import columns as named
 from .console import notes, progress_bars
@@ -41,6 +40,7 @@ def evaluate(
     time_format: named.TimeFormat = None,
 ) -> None:
     """Train on the first 80% of a file, and measure how well each event of the last 10% is predicted."""
+    columns = named.columns_of(locals())
     from ...storage.feedback import Meanings
     from ...storage.files.events import read_events
     from ...storage.files.sources import FileSource
@@ -52,10 +52,8 @@ def evaluate(
     if store and encoder:
         raise InputError("--encoder: with --store nothing is trained; the live version is tested as it is")
     settings = load_settings(event_types=event_types, encoder=encoder, sequence=False, device=device)
-    chosen = user_column, item_column, time_column, type_column, value_column
-    columns = Columns(*chosen, None, None, feature_column, time_format, rating_column, quantity=quantity_column)
     events = read_events(FileSource([file], encoding, query), columns, skip_bad, guest or ())
-    named.show_mapping(events.mapping)
+    notes.print(named.mapping_line(events.mapping))
     for line in *rating_rules(events, Meanings().updated(settings.event_types)), *events.report.lines():
         notes.print(line)
 

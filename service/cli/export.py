@@ -25,6 +25,7 @@ def export(
 ) -> None:
     """Write the events, the embeddings or the graph to a file, without erased users. The store may be in use."""
     from ..jobs.exporting import export_embeddings, export_events, export_graph
+    from ..settings import load_settings
 
     window = _instant("--since", since, 0.0), _instant("--until", until, math.inf)
     if window[0] > window[1]:
@@ -34,7 +35,7 @@ def export(
     if what != "embeddings" and dynamic:
         raise InputError("--dynamic applies to embeddings")
     out = out or Path(f"{what}.graphml" if what == "graph" else f"{what}.parquet")
-    with opened(store) as source:
+    with opened(load_settings(store=store)) as source:
         if what == "embeddings":
             written = f"{export_embeddings(source, out, dynamic):,} vectors"
         elif what == "graph":

@@ -81,8 +81,7 @@ def _against_catalogue(job: EventImport) -> Iterator[str]:
             yield f"The item {name!r} is a placeholder: its events are stored, but it is not recommended unless listed."
     if len(listed):
         share = items.share_among(listed)
-        shares = {name: _share(cells.unique(), listed) for name, cells in job.file.samples.items()}
-        shares = {name: found for name, found in shares.items() if name not in job.file.mapping.values()}
+        shares = {name: _share(job.file.samples[name], listed) for name in job.file.unused}
         yield f"The catalogue lists {_percent(share)} of these items.{_better_column(share, shares)}"
 
 
@@ -98,16 +97,15 @@ def describe_items(job: ItemImport) -> Iterator[str]:
         matched += int(block["item"].is_in(used.implode()).sum())
     yield f"Items: {len(file):,}, of which {hidden:,} unavailable"
     if len(used):
-        shares = {name: _share(cells.unique(), used) for name, cells in file.samples.items()}
-        shares = {name: found for name, found in shares.items() if name != file.mapping["item"]}
+        shares = {name: _share(cells, used) for name, cells in file.samples.items() if name != file.mapping["item"]}
         better = _better_column(max(matched / len(file), matched / len(used)), shares, "have events")
         yield f"This file lists {_percent(matched / len(used))} of the items that have events.{better}"
     yield from file.report.lines()
 
 
-def _share(names: pl.Series, among: pl.Series) -> float:
-    """0 for a column with so few different numbers that it would match any numbered items."""
-    if not len(names) or (len(names) < 20 and names.str.contains(r"^\d{1,2}$").all()):
+def _share(cells: pl.Series, among: pl.Series) -> float:
+    """The share of distinct `cells` that are in `among`. It is 0 for a few small numbers, which match by chance."""
+    if not len(names := cells.unique()) or (len(names) < 20 and names.str.contains(r"^\d{1,2}$").all()):
         return 0.0
     return float(names.is_in(among.implode()).sum()) / len(names)
 

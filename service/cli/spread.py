@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from ...storage.compute.arrays import Floats
-    from ...storage.files.network import NumberedGraph
+    from ...storage.files.edges import NumberedGraph
     from ...storage.files.states import States
 
 
@@ -46,7 +46,7 @@ def spread(
     import numpy as np
 
     from ...storage.files.columns import Columns
-    from ...storage.files.network import read_network
+    from ...storage.files.edges import read_network
     from ...storage.files.states import check_size, read_states
     from ...storage.files.writers import write_nodes
 

@@ -1,24 +1,37 @@
-"""How commands get at a store."""
+"""How commands open a store, and how they run a job on it."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
+from typing import TYPE_CHECKING, TypeVar
 
 from ...models.progress import Progress
 from ...storage.log.store import PATIENCE, Store
+from ..engine.handover import wait_until_served
+from .console import progress_bars
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+_Result = TypeVar("_Result")
 
 
-def opened(location: str | None, create: bool = False) -> AbstractContextManager[Store]:
-    """With no location, the store that the settings name."""
+def opened(settings: Settings, create: bool = False) -> AbstractContextManager[Store]:
     from ...storage.log.locations import open_store
-    from ..settings import load_settings
 
-    return closing(open_store(load_settings(store=location).store, create))
+    return closing(open_store(settings.store, create))
 
 
-@contextmanager
-def as_the_only_job(store: Store, progress: Progress) -> Iterator[None]:
-    """Waits for any job that a server or a trainer has started."""
-    progress("Waiting for other jobs", 0.0)
-    with store.lease("jobs", PATIENCE):
-        progress("Reading the log", 0.0)
-        yield
+def run_job(
+    settings: Settings, job: Callable[[Store, Progress], _Result], offset_of: Callable[[_Result], int] | None = None
+) -> _Result:
+    """Run `job` once no other job is running. Then wait until a server on the folder has reached `offset_of` it."""
+    with opened(settings) as store, progress_bars() as progress:
+        progress("Waiting for other jobs", 0.0)
+        with store.lease("jobs", PATIENCE):
+            progress("Reading the log", 0.0)
+            result = job(store, progress)
+        if offset_of:
+            wait_until_served(store, offset_of(result))
+    return result

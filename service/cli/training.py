@@ -1,10 +1,11 @@
-"""`nextedge train` and `nextedge compact`."""
+"""The commands that run jobs: `nextedge train`, `nextedge compact` and `nextedge trainer`."""
 
 import time
+from operator import attrgetter
 
-from .console import out, progress_bars
-from .options import DeviceOption, EncoderOption, SequenceOption, StoreOption
-from .stores import as_the_only_job, opened
+from .console import out
+from .options import AutoTrainOption, DeviceOption, EncoderOption, RetentionOption, SequenceOption, StoreOption
+from .stores import opened, run_job
 
 
 def train(
@@ -14,28 +15,41 @@ def train(
     device: DeviceOption = None,
 ) -> None:
     """Train once, and make the new version live if it passes the gate. The store may be in use."""
-    from ..engine.handover import wait_until_served
     from ..jobs.training import run_training
     from ..settings import load_settings
 
     settings = load_settings(store=store, encoder=encoder, sequence=sequence, device=device)
-    with opened(store) as source, progress_bars() as progress:
-        with as_the_only_job(source, progress):
-            job = run_training(source, settings, progress, asked=True)
-        wait_until_served(source, job.activated_at)
+    job = run_job(
+        settings,
+        lambda source, progress: run_training(source, settings, progress, asked=True),
+        attrgetter("activated_at"),
+    )
     outcomes = {"succeeded": f"{job.version} is live", "rejected": f"{job.version} is kept but not live"}
     out.print(f"{outcomes.get(job.state, 'Skipped')}: {job.message}.")
 
 
 def compact(store: StoreOption = None) -> None:
     """Remove erased users, and deleted or expired events, from the store's files now. A server does this by itself."""
-    from ..engine.handover import wait_until_served
     from ..jobs.compaction import run_compaction
     from ..settings import load_settings
 
     settings = load_settings(store=store)
-    with opened(store) as source, progress_bars() as progress:
-        with as_the_only_job(source, progress):
-            offset = run_compaction(source, settings, settings.horizon(time.time()))
-        wait_until_served(source, offset)
+    run_job(settings, lambda source, _: run_compaction(source, settings, settings.horizon(time.time())), int)
     out.print("Compacted.")
+
+
+def trainer(
+    store: StoreOption = None, auto_train: AutoTrainOption = None, retention_days: RetentionOption = None
+) -> None:
+    """Train and compact whenever it is due, for servers with NEXTEDGE_RUN_JOBS=false. Several take turns."""
+    flags = dict(locals())
+    import asyncio
+
+    from ..jobs.trainer import run_trainer
+    from ..logs import start_logging
+    from ..settings import load_settings
+
+    settings = load_settings(**flags)
+    start_logging(settings.log_level)
+    with opened(settings, create=True) as source:
+        asyncio.run(run_trainer(source, settings))

@@ -58,15 +58,14 @@ def _mended(payload: bytes) -> bytes | None:
 
     The others govern many events each: without its record an erasure is void, and so is a whole import.
     """
-    trial = bytearray(payload)
-    for bit in (
-        range(8 * len(payload)) if len(payload) <= _MENDED_BYTES and records.kind_of(payload) != "Events" else ()
-    ):
+    if len(payload) > _MENDED_BYTES or records.kind_of(payload) == "Events":
+        return None
+    for bit in range(8 * len(payload)):
+        trial = bytearray(payload)
         trial[bit // 8] ^= 1 << bit % 8
         with suppress(FormatError):
             if trial[0] == records.FORMAT and not isinstance(records.decode(bytes(trial)), records.Events):
                 return bytes(trial)
-        trial[bit // 8] ^= 1 << bit % 8
     return None
 
 
@@ -79,7 +78,7 @@ def _loads(registry: Registry, version: str) -> bool:
     return True
 
 
-def set_aside(store: Store, findings: Findings, snapshot: Path | None, aside: Path) -> int:
+def set_aside(store: Store, findings: Findings, snapshots_in: Path | None, aside: Path) -> int:
     """Move what is damaged into the new folder `aside`. Returns the offset of the record that makes servers rebuild.
 
     The snapshot goes there too, since it no longer matches the log, and its events are written out beside it.
@@ -90,6 +89,7 @@ def set_aside(store: Store, findings: Findings, snapshot: Path | None, aside: Pa
     for name, content in copies.items():
         with replacing(aside / name) as scratch:
             scratch.write_bytes(content)
+    snapshot = snapshots_in and snapshots_in / snapshots.SNAPSHOT
     if snapshot and snapshot.exists() and (findings.damaged or findings.missing):
         with replacing(aside / snapshot.name) as scratch:
             shutil.copyfile(snapshot, scratch)

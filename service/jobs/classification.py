@@ -13,7 +13,7 @@ from ...models.graphnets.nodes.segments import KnownLabels, categories_of, class
 from ...models.progress import Progress
 from ...storage.errors import InputError
 from ...storage.files import nodes
-from ...storage.files.network import NumberedGraph
+from ...storage.files.edges import NumberedGraph
 from ...storage.graph.graph import Graph
 from ...storage.ids import digests
 from ...storage.ledger.replay import ledger_in_time_order

@@ -3,38 +3,35 @@
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from ...storage.errors import InputError
 from ...storage.files.destinations import GRAPHS, TABLES, VECTORS, check_destination
 from ...storage.files.vectors import write_vectors
 from ...storage.files.writers import event_frame, write_events, write_graph
-from ...storage.graph.graph import Graph
 from ...storage.ledger.replay import ledger_in_time_order
 from ...storage.log.store import PATIENCE, Store
 
 
 def export_events(store: Store, path: Path, since: float, until: float) -> int:
-    """Returns how many were written."""
+    """Returns how many events were written."""
     check_destination(path, TABLES)
-    graph = _whole_graph(store)
-    rows = np.flatnonzero((graph.edges.time >= since) & (graph.edges.time <= until))
-    write_events(path, event_frame(graph, rows))
-    return len(rows)
+    write_events(path, events := _events(store, since, until, with_deleted_items=True))
+    return len(events)
 
 
 def export_graph(store: Store, path: Path, since: float, until: float) -> int:
-    """Without deleted items. Returns how many edges were written."""
+    """Leaves out deleted items. Returns how many edges were written."""
     check_destination(path, GRAPHS)
-    graph = _whole_graph(store)
-    kept = graph.catalogue.present(graph.edges.item)
-    rows = np.flatnonzero(kept & (graph.edges.time >= since) & (graph.edges.time <= until))
-    write_graph(path, event_frame(graph, rows))
-    return len(rows)
+    write_graph(path, events := _events(store, since, until, with_deleted_items=False))
+    return len(events)
 
 
-def _whole_graph(store: Store) -> Graph:
+def _events(store: Store, since: float, until: float, with_deleted_items: bool) -> pl.DataFrame:
     with store.lease("history", PATIENCE):  # a compaction under the reader could show it half of an erasure
-        return ledger_in_time_order(store, capped=False).graph
+        graph = ledger_in_time_order(store, capped=False).graph
+    kept = with_deleted_items or graph.catalogue.present(graph.edges.item)
+    return event_frame(graph, np.flatnonzero(kept & (graph.edges.time >= since) & (graph.edges.time <= until)))
 
 
 def export_embeddings(store: Store, path: Path, dynamic: bool) -> int:

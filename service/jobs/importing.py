@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from ...models.progress import Progress
 from ...storage import limits
 from ...storage.catalogue.catalogue import merged_attributes
 from ...storage.errors import InputError, NextedgeError, NotFoundError
-from ...storage.files.events import EventFile, feature_length
+from ...storage.files.events import COLUMNS, EventFile, feature_length
 from ...storage.files.items import ItemFile
 from ...storage.files.keys import keys_to_store
 from ...storage.files.sources import FileSource, digest_of
@@ -89,21 +90,16 @@ def parts_of(events: pl.DataFrame, batch: str | None = None) -> Iterator[Events]
     if "key" in events.columns:
         events = events.with_columns(key=keys_to_store(events))
     for part in events.iter_slices(max(256, _EVENTS * 8 // (8 + feature_length(events)))):
-        given = {column.name for column in part if column.count()}
-        features = part["features"] if "features" in given else None
-        yield Events(
-            part["user"].to_list(),
-            part["item"].to_list(),
-            part["timestamp"].to_numpy(),
-            keys=part["key"].to_numpy() if "id" in given else None,
-            types=part["type"].fill_null("").to_list() if "type" in given else None,
-            values=part["value"].fill_null(np.nan).to_numpy() if "value" in given else None,
-            labels=part["label"].fill_null(-1).to_numpy() if "label" in given else None,
-            features=None if features is None else features.drop_nulls().to_numpy(),
-            batch=batch,
-            orders=part["order"].fill_null("").to_list() if "order" in given else None,
-            featured=features.is_not_null().to_numpy() if features is not None and features.has_nulls() else None,
-        )
+        given = {column.name: column for column in part if column.count()}
+        fields: dict[str, Any] = {"keys": part["key"].to_numpy()} if "id" in given else {}
+        for name, (dtype, field) in COLUMNS.items():
+            if field and name in given:
+                column = given[name].fill_null(records.ABSENT[field])
+                fields[field] = column.to_list() if dtype == pl.String else column.to_numpy()
+        if (features := given.get("features")) is not None:
+            fields["features"] = features.drop_nulls().to_numpy()
+            fields["featured"] = features.is_not_null().to_numpy() if features.has_nulls() else None
+        yield Events(**fields, batch=batch)
 
 
 class ItemImport:

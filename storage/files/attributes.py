@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ import polars as pl
 from .. import limits
 from ..errors import InputError
 from ..log.records import Attribute
-from .cells import NO_VALUE, Cells
+from .cells import NO_VALUE, Cells, stated
 from .json_lines import listed
 from .numbers import EITHER_WAY, are_amounts, as_numbers, bare
 from .table import Counts, Report, Table
@@ -31,7 +32,8 @@ _MOST = 0.95  # a few cells such as "unknown" must not turn a column of years in
 
 def attribute_reader(table: Table, column: str, time_format: str | None) -> Callable[[Cells], list[Any]]:
     """The whole column decides what its cells are. A reader returns None for an empty cell."""
-    kinds, typed = table.tally(column, _kinds), _as_written
+    kinds = table.tally(column, _kinds, text_only=True)
+    typed: Callable[[Cells, str], list[Any]] = _as_written
     given, units = kinds["given"], [kind for kind in kinds if kind.startswith(" ")]
     if given and kinds["flags"] == given:
         typed = _as_flags
@@ -44,7 +46,7 @@ def attribute_reader(table: Table, column: str, time_format: str | None) -> Call
         table.report.note(f"Column {column!r} is read as numbers, without the unit {units[0].strip()!r}.")
         typed = _as_numbers
     elif kinds["dates"] and kinds["dates"] >= _MOST * (given - kinds["iso"]):
-        return lambda cells: _as_dates(cells, column, time_format)
+        typed = partial(_as_dates, time_format=time_format)
     elif (
         not kinds["codes"]
         and kinds["numbers"] >= max(2, given / 2)
@@ -62,8 +64,6 @@ def attribute_reader(table: Table, column: str, time_format: str | None) -> Call
 
 
 def _kinds(cells: pl.Series) -> Counts:
-    if cells.dtype != pl.String:
-        return {}
     counted = cells.alias("cell").str.strip_chars().value_counts().filter(~pl.col("cell").is_in(NO_VALUE))
     text, counts = counted["cell"], counted["count"]
     numbers = are_amounts(text)
@@ -100,8 +100,7 @@ def _as_flags(cells: Cells, column: str) -> list[Any]:
 
 
 def _as_numbers(cells: Cells, column: str) -> list[Any]:
-    text = cells.frame[column].str.strip_chars()
-    text = text.set(text.is_in(NO_VALUE), None)
+    text = stated(cells.frame[column])
     plain = text.str.replace(r"(\d)\s+\pL{1,8}$", "${1}")
     numbers = as_numbers(cells.table, column, plain)
     doubtful = numbers.is_null() & bare(plain).str.contains(EITHER_WAY)
@@ -115,8 +114,6 @@ def _as_numbers(cells: Cells, column: str) -> list[Any]:
 
 def _as_dates(cells: Cells, column: str, time_format: str | None) -> list[Any]:
     """In ISO 8601, which filters compare."""
-    if cells.frame[column].dtype != pl.String:
-        return [value_of(cell, cells.table.report) for cell in cells.frame[column].to_list()]
     text = cells.frame[column].str.strip_chars()
     try:
         seconds = formatted(text, time_format) if time_format else None

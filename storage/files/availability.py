@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from .cells import NO_VALUE, Cells, as_text
+from .cells import Cells, stated
 from .columns import plain, usual_columns
 from .table import Table
 
@@ -40,8 +40,7 @@ def is_flag(table: Table, column: str) -> bool:
 
 def read_flags(cells: Cells, column: str) -> pl.Series:
     """Whether each row's item is available as far as this column goes; null where it does not say."""
-    text = as_text(cells.frame[column]).str.strip_chars()
-    text = text.set(text.is_in(NO_VALUE), None)
+    text = stated(cells.frame[column])
     if _named(column, "hidden since"):
         undated = text.str.contains(_NO_DATE)
         return undated.set(undated, None)

@@ -50,7 +50,7 @@ def _name(entry: Any) -> str:
 
 
 def _separator(table: Table, column: str) -> str:
-    marks = table.tally(column, _marks)
+    marks = table.tally(column, _marks, text_only=True)
     if marks["|"]:
         return r"\|"
     plural = column.lower().endswith(("categories", "genres", "tags"))
@@ -60,19 +60,15 @@ def _separator(table: Table, column: str) -> str:
 
 
 def _marks(cells: pl.Series) -> Counts:
-    if cells.dtype != pl.String:
-        return {}
     return {"|": cells.str.contains("|", literal=True).sum(), ",": cells.str.contains("[,;]").sum()}
 
 
 def _lists_words(table: Table, column: str) -> bool:
     """True of "Action Comedy" where nearly every word is also a whole cell somewhere; false of "Home Office"."""
     words = table.sample(column).str.split(" ").explode()
-    whole = table.tally(column, _single_words)
+    whole = table.tally(column, _single_words, text_only=True)
     return sum(word in whole for word in words) > 0.9 * len(words)
 
 
 def _single_words(cells: pl.Series) -> Counts:
-    if cells.dtype != pl.String:
-        return {}
     return dict.fromkeys(cells.filter(~cells.str.contains(" ", literal=True)).unique().head(1_000), 1)

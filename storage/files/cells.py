@@ -97,18 +97,16 @@ class Cells:
         """Float32, null where the cell is empty."""
         cells, numbers = self.frame[column], self.numbers(column)
         if numbers.null_count() > cells.null_count():
-            written = ~as_text(cells).str.strip_chars().is_in(NO_VALUE)
-            self.refuse(numbers.is_null() & cells.is_not_null() & written, field, column, "must be a plain number")
+            self.refuse(numbers.is_null() & stated(cells).is_not_null(), field, column, "must be a plain number")
         numbers = numbers.fill_nan(None)
         self.refuse(~(numbers.abs() <= limits.MAGNITUDE), field, column, f"must be within ±{limits.MAGNITUDE:g}")
         return numbers.cast(pl.Float32)
 
     def flag(self, field: str, column: str) -> pl.Series:
         """Int8 0 or 1, null where the cell is empty."""
-        text = as_text(self.frame[column]).str.strip_chars()
+        text = stated(self.frame[column])
         flags = text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Int8)
-        written = text.is_not_null() & ~text.is_in(NO_VALUE)
-        self.refuse(flags.is_null() & written, field, column, "must be 0, 1, true or false")
+        self.refuse(flags.is_null() & text.is_not_null(), field, column, "must be 0, 1, true or false")
         return flags
 
     def vectors(self, field: str, column: str) -> NDArray[np.float32]:
@@ -123,10 +121,8 @@ class Cells:
             whole = lengths == width
             self.refuse((lengths > 0) & ~whole, field, column, f"must have {width} numbers, as most rows do")
             vectors[whole.to_numpy()] = lists.filter(whole).list.to_array(width).to_numpy()
-            finite = (np.abs(vectors) <= np.float32(limits.MAGNITUDE)).all(axis=1)
-            self.refuse(
-                pl.Series(np.asarray(~finite)), field, column, f"must all be numbers within ±{limits.MAGNITUDE:g}"
-            )
+            finite = np.asarray((np.abs(vectors) <= np.float32(limits.MAGNITUDE)).all(axis=1))
+            self.refuse(pl.Series(~finite), field, column, f"must all be numbers within ±{limits.MAGNITUDE:g}")
         return vectors
 
     def _mark(self, where: pl.Series) -> list[int]:
@@ -145,6 +141,11 @@ def as_text(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.String)
     except pl.exceptions.PolarsError:
         raise InputError(f"column {cells.name!r} holds {cells.dtype}, where text or numbers are needed") from None
+
+
+def stated(cells: pl.Series) -> pl.Series:
+    """Trimmed text, which is null where a cell only says that it has no value, as `N/A` does."""
+    return as_text(cells).str.strip_chars().replace(NO_VALUE, None)
 
 
 def has_numbers(cells: pl.Series) -> pl.Series:

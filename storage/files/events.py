@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from .. import limits
 from ..errors import InputError
@@ -25,18 +24,17 @@ from .summary import Summary
 from .table import FILE, Report, Table
 from .times import read_times
 
-SCHEMA = pl.Schema(
-    {
-        "user": pl.String,
-        "item": pl.String,
-        "timestamp": pl.Float64,
-        "type": pl.String,
-        "value": pl.Float32,
-        "label": pl.Int8,
-        "id": pl.String,
-        "order": pl.String,
-    }
-)
+COLUMNS = {  # for each column of a table of events: its type, and the field of an `Events` record that takes it
+    "user": (pl.String, "users"),
+    "item": (pl.String, "items"),
+    "timestamp": (pl.Float64, "times"),
+    "type": (pl.String, "types"),
+    "value": (pl.Float32, "values"),
+    "label": (pl.Int8, "labels"),
+    "id": (pl.String, None),  # it is stored as a key
+    "order": (pl.String, "orders"),
+}
+SCHEMA = pl.Schema({name: dtype for name, (dtype, _) in COLUMNS.items()})
 _OPTIONAL = "type", "value", "rating", "label", "id", "order", "quantity"
 _NEGATIVE = r"^\s*[-−(][\d.,]*[1-9]|[1-9][\d.,]*-\s*$"  # -6, (6) or 6-
 _FEW_TYPES, _MANY_TYPES = 50, 1_000
@@ -78,18 +76,6 @@ class EventFile:
     def whole(self) -> pl.DataFrame:
         """All events in memory, sorted by time. Those of one instant keep the file's order."""
         return _by_time(pl.concat(self.blocks))
-
-    @property
-    def frame(self) -> pl.DataFrame:
-        """`whole` with exactly the columns of SCHEMA."""
-        return with_all_columns(self.whole).select(SCHEMA.names())
-
-    @property
-    def features(self) -> NDArray[np.float32]:
-        """[events, F] for `whole`, with zeros where an event has none. F may be 0."""
-        if not self.feature_length:
-            return np.zeros((len(self), 0), np.float32)
-        return np.asarray(np.nan_to_num(self.whole["features"].to_numpy()), np.float32)
 
 
 def feature_length(events: pl.DataFrame) -> int:

@@ -113,14 +113,11 @@ def _by_property(table: Table, item: str, time: str | None) -> Iterator[Table] |
 class _Reader:
     def __init__(self, table: Table, item: str, time: str | None, time_format: str | None) -> None:
         self._item, self._time, self._time_format, self._report = item, time, time_format, table.report
-        free = [name for name in table.columns if name not in (item, time)]
-        self._free = free
+        self._free = free = [name for name in table.columns if name not in (item, time)]
         titles, categories = usual_columns(free, "title")[:1], []
         if not table.named and item == "1" and _has_titles(table):
-            titles, categories = (
-                ["2"],
-                ["3"] if free == ["2", "3"] and table.sample("3").str.contains(r"\pL").any() else [],
-            )
+            titles = ["2"]
+            categories = ["3"] if free == ["2", "3"] and table.sample("3").str.contains(r"\pL").any() else []
         categories += [name for name in free if name not in titles + categories and holds_categories(table, name)]
         flags = [name for name in free if is_flag(table, name)]
         attributes = [name for name in free if name not in titles + categories + flags]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from .cells import Cells
 from .columns import find_column
-from .network import NumberedGraph, indexes
+from .edges import NumberedGraph, indexes
 from .sources import read_table
 
 CLASSES = 256

@@ -28,7 +28,7 @@ def as_numbers(table: Table, column: str, text: pl.Series) -> pl.Series:
     either = text.str.contains(EITHER_WAY).fill_null(False)
     if not either.any():
         return point.fill_null(comma)
-    marks = table.tally(column, _decimal_marks)
+    marks = table.tally(column, _decimal_marks, text_only=True)
     if marks[","] and not marks["."]:
         return comma.fill_null(point)
     # Those who write decimal commas do not put commas between fields.
@@ -61,8 +61,6 @@ def _read(text: pl.Series, pattern: str, mark: str) -> pl.Series:
 
 def _decimal_marks(cells: pl.Series) -> Counts:
     """How many cells read only with a decimal point, and only with a decimal comma."""
-    if cells.dtype != pl.String:
-        return {}
     text = bare(cells.str.replace(r"\s+\pL+$", ""))
     point, comma = text.str.contains(_WITH_POINT), text.str.contains(_WITH_COMMA)
     return {".": (point & ~comma).sum(), ",": (comma & ~point).sum()}

@@ -61,7 +61,7 @@ def _create_view(connection: duckdb.DuckDBPyConnection, table: Table, folder: Pa
 
 def _typed(connection: duckdb.DuckDBPyConnection, table: Table, name: str) -> str:
     """Numbers, lists and objects get their types. Whatever a type could change, such as the ID `007`, stays text."""
-    column, kinds = _quoted(name), table.tally(name, _kinds)
+    column, kinds = _quoted(name), table.tally(name, _kinds, text_only=True)
     if not kinds["text"]:
         return column
     if kinds["integers"] == table.filled[name]:
@@ -79,8 +79,6 @@ def _typed(connection: duckdb.DuckDBPyConnection, table: Table, name: str) -> st
 
 
 def _kinds(cells: pl.Series) -> Counts:
-    if cells.dtype != pl.String:
-        return {}
     patterns = {"integers": _NUMBER[0], "decimals": _NUMBER[1], "nested": r"^[\[{]"}
     return {"text": cells.count()} | {kind: cells.str.contains(pattern).sum() for kind, pattern in patterns.items()}
 

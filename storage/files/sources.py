@@ -27,7 +27,7 @@ from .delimited import read_delimited
 from .json_lines import read_json_lines
 from .layout import find_layout
 from .spool import room_on_disk
-from .table import FAULT, FILE, Table, numbered
+from .table import FAULT, FILE, LINE, Table
 from .text import PIECE, check_encoding, pieces
 
 _PARQUET_CELLS = 1_000_000  # in a block
@@ -58,13 +58,9 @@ class FileSource:
 Readable = FileSource | Path | str
 
 
-def source_of(given: Readable) -> FileSource:
-    return given if isinstance(given, FileSource) else FileSource([Path(given)])
-
-
 def read_table(given: Readable) -> Table:
     """Read delimited text, JSON Lines, Parquet or a workbook, gzipped or not. A source with no rows is refused."""
-    source = source_of(given)
+    source = given if isinstance(given, FileSource) else FileSource([Path(given)])
     check_encoding(source.encoding)
     table = Table(source.name)
     if source.query is None:
@@ -180,12 +176,9 @@ def _copy(stream: IO[bytes], path: Path) -> None:
 
 
 def _parquet(path: Path) -> Iterator[pl.DataFrame]:
-    rows, line = pl.scan_parquet(path, glob=False, hive_partitioning=False), 1
-    schema = rows.collect_schema()
-    width = sum(50 if dtype.is_nested() else 1 for dtype in schema.dtypes())
-    for block in rows.collect_batches(chunk_size=_PARQUET_CELLS // (width + 1) + 1):
-        yield numbered(block, line)
-        line += len(block)
+    rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    width = sum(50 if dtype.is_nested() else 1 for dtype in rows.collect_schema().dtypes())
+    yield from rows.with_row_index(LINE, 1).collect_batches(chunk_size=_PARQUET_CELLS // (width + 1) + 1)
 
 
 def _add_workbook(table: Table, path: Path, sheets: dict[str, Path]) -> None:

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .network import NumberedGraph, indexes
+from .edges import NumberedGraph, indexes
 from .nodes import Categories, category_names, distinct_names, node_indexes, open_table
 from .times import read_times
 

@@ -114,12 +114,12 @@ class Table:
         plain = [cells for cells in self.samples(column) if not cells.dtype.is_nested() and cells.dtype not in _OPAQUE]
         return pl.concat([pl.Series(column, dtype=pl.String), *(cells.cast(pl.String) for cells in plain)])
 
-    def tally(self, column: str, count: Count) -> Counter[str]:
-        """What `count` finds in a whole column. It settles how to read cells that alone are in doubt."""
+    def tally(self, column: str, count: Count, text_only: bool = False) -> Counter[str]:
+        """The sum of `count` over a whole column, or over its blocks of text. It decides how to read unclear cells."""
         if (column, count) not in self._tallies:
             total = self._tallies[column, count] = Counter()
             for block in self.spool:
-                if column in block.columns:
+                if column in block.columns and (not text_only or block[column].dtype == pl.String):
                     total.update({key: int(number or 0) for key, number in count(block[column]).items()})
         return self._tallies[column, count]
 
@@ -143,8 +143,3 @@ _OPAQUE = pl.Binary, pl.Duration
 def check_width(columns: int) -> None:
     if columns > limits.COLUMNS:
         raise InputError(f"over {limits.COLUMNS:,} columns, which is the limit")
-
-
-def numbered(block: pl.DataFrame, first: int) -> pl.DataFrame:
-    """With consecutive numbers in `LINE`."""
-    return block.with_columns((pl.int_range(pl.len()) + first).alias(LINE))

@@ -13,7 +13,6 @@ from ..graph.graph import Graph
 from ..system.atomic import replacing
 from .cells import ESCAPED
 
-_TEXTS = "user", "item", "type", "order"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]"
 _NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
 
@@ -67,8 +66,8 @@ def _write_table(path: Path, table: pl.DataFrame, write_csv: Callable[[BinaryIO]
 def _for_spreadsheets(events: pl.DataFrame) -> pl.DataFrame:
     """In a column that has a formula, `'` goes before each formula and each leading `'`, and the header says so."""
     _refuse_text(events, r"\r", "a carriage return, which CSV would not keep: write .parquet or .jsonl")
-    for name in _TEXTS:
-        if name in events.columns and events[name].str.contains(_FORMULA).any():
+    for name in events.select(pl.col(pl.String)).columns:
+        if events[name].str.contains(_FORMULA).any():
             escaped = pl.col(name).str.replace(f"{_FORMULA}|^'", "'${0}")
             events = events.with_columns(escaped).rename({name: name + ESCAPED})
     if "features" in events.columns:
@@ -99,6 +98,6 @@ def write_graph(path: Path, events: pl.DataFrame) -> None:
 
 
 def _refuse_text(events: pl.DataFrame, pattern: str, reason: str) -> None:
-    for name in _TEXTS:
-        if name in events.columns and len(found := events[name].filter(events[name].str.contains(pattern))):
-            raise InputError(f"the {name} {found[0]!r} has {reason}")
+    for text in events.select(pl.col(pl.String)):
+        if len(found := text.filter(text.str.contains(pattern))):
+            raise InputError(f"the {text.name} {found[0]!r} has {reason}")

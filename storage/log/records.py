@@ -68,7 +68,7 @@ class Events(_Record, frozen=True):
         flags = keep.tolist()
         kept: dict[str, Any] = {
             name: list(compress(column, flags)) if isinstance(column, list) else column[keep]
-            for name in _ABSENT
+            for name in ABSENT
             if (column := getattr(self, name)) is not None
         }
         if self.features is not None:
@@ -78,7 +78,7 @@ class Events(_Record, frozen=True):
     def blanked(self, rows: Mask, forgotten: Mask | None = None) -> "Events":
         """A copy with `rows` emptied. Keys stay, so that retries are still detected, except in rows `forgotten`."""
         columns: dict[str, Any] = {}
-        for name, absent in _ABSENT.items():
+        for name, absent in ABSENT.items():
             column, gone = getattr(self, name), forgotten if name == "keys" else rows
             if column is not None and gone is not None:
                 columns[name] = column = column.copy()
@@ -89,7 +89,7 @@ class Events(_Record, frozen=True):
         return msgspec.structs.replace(self, **columns)
 
 
-_ABSENT: dict[str, Any] = {
+ABSENT: dict[str, Any] = {  # for each column of `Events`, what a row that has no value holds
     **dict.fromkeys(("users", "items", "types", "orders"), ""),
     **{"times": np.nan, "keys": 0, "values": np.nan, "labels": -1},
 }
@@ -101,7 +101,7 @@ def joined(parts: Sequence[Events]) -> Events:
     if len(parts) == 1:
         return parts[0]
     columns: dict[str, Any] = {}
-    for name, absent in _ABSENT.items():
+    for name, absent in ABSENT.items():
         pieces = [getattr(part, name) for part in parts]
         if (given := next((piece for piece in pieces if piece is not None), None)) is None:
             continue

@@ -208,15 +208,12 @@ class SqliteStore:
 
     @contextmanager
     def lease(self, name: str, seconds: float = 0) -> Iterator[None]:
-        lock = FileLock(self._root / f"{name}.lock", thread_local=False)
         try:
-            lock.acquire(seconds)
+            held = FileLock(self._root / f"{name}.lock", thread_local=False).acquire(seconds)
         except Timeout:
             raise ConflictError(f"another process holds the {name} lease of {self._root}") from None
-        try:
+        with held:
             yield
-        finally:
-            lock.release()
 
     def close(self) -> None:
         with self._read_lock, self._writing():

@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
+from event_files import features_of, frame_of
 from harness import Server, run
 from streams import START
 
@@ -45,7 +46,7 @@ def store(live):
 
 def rows_of(path):
     file = read_events(path)
-    rows = zip(file.frame.drop("id", "order").to_dicts(), file.features.tolist(), strict=True)
+    rows = zip(frame_of(file).drop("id", "order").to_dicts(), features_of(file).tolist(), strict=True)
     return [row | {"features": features} for row, features in rows]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from event_files import features_of, frame_of
 
 from nextedge.storage.errors import InputError
 from nextedge.storage.files import summary
@@ -17,14 +18,14 @@ IDS = ["a/b", "a:b", "a b", "靴", "A", "a", "007", "7", "9007199254740993", "NA
 
 
 def triples(file):
-    return file.frame.select("user", "item", "timestamp").rows()
+    return frame_of(file).select("user", "item", "timestamp").rows()
 
 
 def test_events_are_sorted_by_time_and_a_basket_keeps_its_order(file_of):
     file = read_events(file_of(HEADER + "u,c,1700000060\nu,a,1700000060\nu,z,1700000001\nu,b,1700000060\n"))
-    assert file.frame["item"].to_list() == ["z", "c", "a", "b"]
-    assert file.frame["timestamp"].to_list() == [1700000001, *[1700000060] * 3]
-    assert (file.frame.schema, file.features.shape) == (SCHEMA, (4, 0))
+    assert frame_of(file)["item"].to_list() == ["z", "c", "a", "b"]
+    assert frame_of(file)["timestamp"].to_list() == [1700000001, *[1700000060] * 3]
+    assert (frame_of(file).schema, features_of(file).shape) == (SCHEMA, (4, 0))
 
 
 @pytest.mark.parametrize("writer", ["write_csv", "write_ndjson", "write_parquet"])
@@ -40,8 +41,8 @@ def test_an_export_reads_back_the_same(tmp_path, writer):
     features = np.array([[0.1, -2e-9], [3, 4e20]], dtype=np.float32)
     getattr(frame.drop("id").with_columns(features=pl.Series(features).arr.to_list()), writer)(tmp_path / "data")
     file = read_events(tmp_path / "data")
-    assert file.frame.equals(frame)
-    assert np.array_equal(file.features, features)
+    assert frame_of(file).equals(frame)
+    assert np.array_equal(features_of(file), features)
 
 
 @pytest.mark.parametrize(
@@ -62,9 +63,9 @@ def test_usual_names_are_recognised_in_any_order(file_of, header):
 
 def test_optional_fields_are_recognised_but_a_bare_id_is_taken_only_on_request(file_of):
     path = file_of("id,user,item,ts,event,rating,state_label\n1,a,b,5,buy,4.5,1\n")
-    assert read_events(path).frame.row(0) == ("a", "b", 5, "buy", 4.5, 1, None, None)
-    assert read_events(path, Columns(id="id", type="")).frame.row(0) == ("a", "b", 5, "rating", 4.5, 1, "1", None)
-    assert read_events(file_of("messageId,user,item,ts\nm,a,b,5\n")).frame["id"].to_list() == ["m"]
+    assert frame_of(read_events(path)).row(0) == ("a", "b", 5, "buy", 4.5, 1, None, None)
+    assert frame_of(read_events(path, Columns(id="id", type=""))).row(0) == ("a", "b", 5, "rating", 4.5, 1, "1", None)
+    assert frame_of(read_events(file_of("messageId,user,item,ts\nm,a,b,5\n")))["id"].to_list() == ["m"]
 
 
 @pytest.mark.parametrize(
@@ -101,21 +102,21 @@ def test_jodie_rows_give_all_172_features_in_time_order(file_of):
     rows = [f"{n},{n},{9 - n}.0,{n % 2}," + ",".join(map(str, row)) for n, row in enumerate(features)]
     header = "user_id,item_id,timestamp,state_label,comma_separated_list_of_features"
     file = read_events(file_of("\n".join([header, *rows])))
-    assert np.array_equal(file.features, features[::-1])
-    assert file.frame["label"].to_list() == [0, 1, 0]
+    assert np.array_equal(features_of(file), features[::-1])
+    assert frame_of(file)["label"].to_list() == [0, 1, 0]
     with pytest.raises(InputError, match="line 5: features"):
         read_events(file_of("\n".join([header, *rows, "1,1,1,0,0.5"])))
 
 
 def test_features_come_from_several_columns_and_absent_ones_are_zeros(file_of):
     path = file_of('user,item,ts,x,y,v\na,b,1,1,,"[1, 2, 3]"\na,b,2,3,4,\n')
-    assert read_events(path, Columns(features=["y", "x"])).features.tolist() == [[0, 1], [4, 3]]
-    assert read_events(path, Columns(features=["v"])).features.tolist() == [[1, 2, 3], [0, 0, 0]]
+    assert features_of(read_events(path, Columns(features=["y", "x"]))).tolist() == [[0, 1], [4, 3]]
+    assert features_of(read_events(path, Columns(features=["v"]))).tolist() == [[1, 2, 3], [0, 0, 0]]
 
 
 def test_a_decimal_comma_is_read_only_where_it_cannot_group_digits(file_of):
     header = "user;item;ts;value\n"
-    assert read_events(file_of(header + "a;b;1;4,5\na;b;2;1,250\n")).frame["value"].to_list() == [4.5, 1.25]
+    assert frame_of(read_events(file_of(header + "a;b;1;4,5\na;b;2;1,250\n")))["value"].to_list() == [4.5, 1.25]
     with pytest.raises(InputError, match="line 3: value must be a plain number: '1,250'"):
         read_events(file_of(header + "a;b;1;4\na;b;2;1,250\n"))
 
@@ -146,7 +147,7 @@ def test_a_bad_row_is_named_by_line_and_field_or_skipped(file_of, change, messag
     with pytest.raises(InputError, match=f"line 3: {message}"):
         read_events(path)
     file = read_events(path, skip_bad=True)
-    assert (triples(file), file.features.shape, file.report.bad) == ([("7", "007", 5)] * 2, (2, 2), 1)
+    assert (triples(file), features_of(file).shape, file.report.bad) == ([("7", "007", 5)] * 2, (2, 2), 1)
     assert file.report.messages[0].startswith(f"{path}, line 3: {message}")
 
 
@@ -156,7 +157,7 @@ def test_one_bad_row_among_many_is_found(file_of, bad, above):
     path = file_of(HEADER + "a,b,1\n" * above + bad + "\n" + "a,b,1\n" * 9)
     with pytest.raises(InputError, match=f"line {above + 2}: "):
         read_events(path)
-    assert len(read_events(path, skip_bad=True).frame) == above + 9
+    assert len(frame_of(read_events(path, skip_bad=True))) == above + 9
 
 
 def test_a_file_with_no_good_row_is_refused_even_when_skipping(file_of):
@@ -167,7 +168,7 @@ def test_a_file_with_no_good_row_is_refused_even_when_skipping(file_of):
 def test_parquet_types_are_understood(tmp_path):
     frame = pl.DataFrame({"user": [17850.0], "item": [7], "time": [datetime.fromtimestamp(1700000000, UTC)]})
     frame.with_columns(label=True).write_parquet(tmp_path / "data")
-    assert read_events(tmp_path / "data").frame.row(0) == ("17850", "7", 1700000000, None, None, 1, None, None)
+    assert frame_of(read_events(tmp_path / "data")).row(0) == ("17850", "7", 1700000000, None, None, 1, None, None)
 
 
 def test_the_digest_depends_on_the_bytes_alone(file_of):
@@ -177,7 +178,7 @@ def test_the_digest_depends_on_the_bytes_alone(file_of):
 
 
 def field(file, name):
-    return file.frame[name].to_list()
+    return frame_of(file)[name].to_list()
 
 
 @pytest.mark.parametrize(
@@ -215,7 +216,7 @@ def test_stray_quotes_swallow_no_event():
 def test_the_whole_column_settles_a_cell_that_is_in_doubt(file_of, any_size):
     rows = ["1.0;2.0;03/04/2021;1,250"] * 6 + ["1.5;3.0;13/04/2021;4,5"]
     file = read_events(file_of("\n".join(["user;item;date;value", *rows])))
-    assert file.frame.row(0)[:5] == ("1.0", "2", 1617408000, None, 1.25)
+    assert frame_of(file).row(0)[:5] == ("1.0", "2", 1617408000, None, 1.25)
 
 
 @pytest.mark.parametrize("scale", [1, 10**3, 10**6, 10**9])
@@ -229,7 +230,7 @@ def test_each_entry_of_a_nested_list_is_an_event(tmp_path, writer):
     rows = [{"user": {"id": 7}, "ts": 5, "properties": {"order_id": "o", "products": each}} for each in baskets]
     getattr(pl.DataFrame(rows), writer)(tmp_path / "data")
     file = read_events(tmp_path / "data")
-    assert file.frame["user", "item", "type", "order"].rows() == [("7", "a", None, "o"), ("7", "b", "return", "o")]
+    assert frame_of(file)["user", "item", "type", "order"].rows() == [("7", "a", None, "o"), ("7", "b", "return", "o")]
     assert file.report.lines() == ["Rows with nothing in 'properties.products' left out: 2"]
 
 
@@ -307,18 +308,18 @@ def test_many_equal_ratings_are_plain_events(file_of, any_size, rows, columns, k
 )
 def test_a_zero_among_whole_stars_is_unrated(file_of, ratings, first, below):
     file = read_events(file_of("user,item,ts,rating\n" + "".join(f"u,i,5,{each}\n" for each in ratings)))
-    assert (file.frame["type", "value"].row(0), file.ratings.negative_below) == (first, below)
-    assert file.frame["type", "value"].row(-1) == ("rating", 2)
+    assert (frame_of(file)["type", "value"].row(0), file.ratings.negative_below) == (first, below)
+    assert frame_of(file)["type", "value"].row(-1) == ("rating", 2)
     assert ("read as unrated: 2" in str(file.report.lines())) == (not below)
 
 
 def test_negative_units_are_a_return_and_a_grand_total_is_no_event(file_of):
     rows = "c,a,2,2024-03-01\nc,a,-2,2024-03-02\nGrand Total,2 products,0,2024-03-02\n"
     file = read_events(file_of("customer_id,sku,Units,date\n" + rows))
-    assert file.frame["user", "type"].rows() == [("c", None), ("c", "return")]
+    assert frame_of(file)["user", "type"].rows() == [("c", None), ("c", "return")]
 
 
 @pytest.mark.parametrize("values", [[1] * 60, [0, 5]])
 def test_ratings_in_a_stores_own_export_stay_as_they_are(file_of, values):
     file = read_events(file_of("user,item,timestamp,type,value\n" + "".join(f"u,i,5,rating,{n}\n" for n in values)))
-    assert file.frame["type", "value"].rows() == [("rating", value) for value in values]
+    assert frame_of(file)["type", "value"].rows() == [("rating", value) for value in values]

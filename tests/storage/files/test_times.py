@@ -10,7 +10,7 @@ from nextedge.storage.timestamps import parse_timestamp
 def times_of(file_of):
     def read(cells, time_format=None):
         path = file_of("user,item,date\n" + "".join(f'a,b,"{cell}"\n' for cell in cells))
-        return read_events(path, Columns(time_format=time_format)).frame["timestamp"].to_list()
+        return read_events(path, Columns(time_format=time_format)).whole["timestamp"].to_list()
 
     return read
 
