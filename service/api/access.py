@@ -1,4 +1,4 @@
-"""Who may call what."""
+"""The rights that routes need, and the keys that grant them."""
 
 import base64
 import binascii
@@ -10,28 +10,11 @@ from typing import Literal
 
 from ...storage.errors import InputError
 from ..settings import Settings
-from .parsing import find_field, parse_json
+from .bodies.parsing import find_field, parse_json
 from .replies import RefusalError
 
 Right = Literal["public", "ingest", "read", "admin"]
 Headers = dict[bytes, bytes]
-
-SEGMENT_CALLS = "track", "alias", "identify", "page", "screen", "group"
-SEGMENT_PATHS = {
-    **{f"/v1/{name}": call for call in ("batch", *SEGMENT_CALLS) for name in (call, call[0])},
-    "/v1/import": "batch",
-    "/v1/import/": "batch",
-}
-"""The call at each path. The browser and mobile libraries use its first letter; Ruby's and Java's use `import`."""
-_INGEST_PATHS = {"/v1/events", "/v1/labels", "/v1/users/merge", *SEGMENT_PATHS}
-
-
-def right_needed(method: str, path: str) -> Right:
-    if not path.startswith("/v1/") and path != "/metrics":
-        return "public"
-    if method in ("GET", "HEAD") or path.startswith("/v1/predict"):
-        return "read"
-    return "ingest" if method == "POST" and path in _INGEST_PATHS else "admin"
 
 
 def is_loopback(host: str) -> bool:

@@ -16,39 +16,35 @@ from starlette.types import ASGIApp
 
 from ...storage.errors import NextedgeError
 from ...storage.log.store import Store
-from ..dashboard import pages
-from ..engine.classes import Rolls
-from ..engine.clock import watch_clock
-from ..engine.live import LiveState
-from ..engine.watch import Watch
+from ..engine.engine import Engine
+from ..engine.requests.problems import LISTED_PROBLEMS, ProblemsError
 from ..jobs.scheduler import JobStatus, Scheduler
 from ..settings import Settings
 from .access import Access
-from .gateway import Gateway, Shortcut
+from .bodies.outline import compile_kernels
+from .gateway import Gateway
 from .metrics import Metrics
-from .outline import compile_kernels
-from .replies import LISTED_PROBLEMS, Error, Json, ProblemsError, RefusalError, error_reply, problems_in
-from .routes import ROUTERS, atlas, events, predictions, segment, traffic
+from .replies import ErrorReply, Json, RefusalError, error_reply, problems_in
+from .routes.operations import KEPT, keep_sampling
+from .routes.table import ROUTES
 
-_ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error}, "5XX": {"model": Error}}
+_ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}}
 
 
 def create_app(store: Store, settings: Settings) -> ASGIApp:
-    engine, access = LiveState(store, settings.snapshots or store.folder), Access(settings)
-    metrics = Metrics(engine)
+    engine, metrics = Engine(store, settings.snapshots or store.folder), Metrics()
 
-    def outlook() -> JobStatus | None:
-        return JobStatus(engine.state.ledger.backlog, engine.offset) if engine.ready and settings.run_jobs else None
+    def job_status() -> JobStatus | None:
+        return JobStatus(*backlog) if settings.run_jobs and (backlog := engine.backlog()) else None
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await compile_kernels()
         async with engine.running():
-            scheduling = asyncio.create_task(Scheduler(store, settings, outlook).run())
-            sampling = asyncio.create_task(traffic.keep_sampling(engine, metrics, api.state.traffic))
-            watching = asyncio.create_task(watch_clock(engine))
+            scheduling = asyncio.create_task(Scheduler(store, settings, job_status).run())
+            sampling = asyncio.create_task(keep_sampling(engine, metrics, api.state.traffic))
             yield
-            for task in scheduling, sampling, watching:
+            for task in scheduling, sampling:
                 task.cancel()
 
     api = FastAPI(
@@ -61,18 +57,9 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
         responses=_ERRORS,
         exception_handlers=dict.fromkeys((NextedgeError, RequestValidationError, HTTPException), _explain),
     )
-    api.state.engine, api.state.access, api.state.metrics = engine, access, metrics
-    api.state.watch, api.state.rolls, api.state.mapmaker = Watch(), Rolls(engine), atlas.Mapmaker()
-    api.state.traffic = deque(maxlen=traffic.KEPT)
-    for router in (*ROUTERS, pages.router):
-        api.include_router(router)
+    api.state.metrics, api.state.traffic = metrics, deque(maxlen=KEPT)
     _declare_key(api)
-    shortcuts: dict[tuple[str, str], Shortcut] = {
-        ("POST", "/v1/events"): events.shortcut,
-        ("GET", "/v1/predict"): predictions.shortcut,
-        **{("POST", path): shortcut for path, shortcut in segment.SHORTCUTS.items()},
-    }
-    gateway = Gateway(api, engine, access, metrics, shortcuts)
+    gateway = Gateway(api, engine, Access(settings), metrics, ROUTES)
     if not settings.cors_origins:
         return gateway
     return CORSMiddleware(gateway, settings.cors_origins, ["*"], ["*"], expose_headers=["Retry-After", "X-Request-ID"])

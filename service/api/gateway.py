@@ -1,7 +1,4 @@
-"""What happens to every request before its route: access, limits, a request id, and afterwards metrics and a log line.
-
-The hottest routes are called from here directly, since FastAPI's dispatch would cost more than their work.
-"""
+"""What every request goes through: access, limits and a request ID before its route, and metrics and a log after."""
 
 import asyncio
 import itertools
@@ -9,25 +6,20 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Awaitable, Callable
 from urllib.parse import unquote_to_bytes
 
-from fastapi.routing import APIRoute
-from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from fastapi import FastAPI
+from starlette.types import Message, Receive, Scope, Send
 
 from ...storage.errors import InputError, NextedgeError, UnavailableError
-from ..engine.live import LiveState
+from ..engine.engine import Engine
 from ..logs import log
-from .access import SEGMENT_PATHS, Access, Headers, key_in_body, presented_key, right_needed
-from .bodies import Bodies, UncheckedBodies
+from .access import Access, Headers, key_in_body, presented_key
+from .bodies.parsing import REQUEST, bounded
+from .bodies.reading import Bodies, UncheckedBodies
 from .metrics import Metrics
-from .parsing import REQUEST, bounded
 from .replies import RefusalError, error_reply
-from .routes import ROUTERS
-
-Shortcut = Callable[[LiveState, bytes, bytes], Awaitable[Response]]
-"""Takes the query string and the body."""
+from .route import DirectCall, Route
 
 REQUESTS_PER_TURN = 512
 _CROWDED_TURNS = 3  # in a row, so that the backlog of one pause is served and not refused
@@ -37,19 +29,18 @@ _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 
 class Gateway:
     def __init__(
-        self,
-        app: ASGIApp,
-        engine: LiveState,
-        access: Access,
-        metrics: Metrics,
-        shortcuts: dict[tuple[str, str], Shortcut],
+        self, api: FastAPI, engine: Engine, access: Access, metrics: Metrics, routes: dict[str, list[Route]]
     ) -> None:
-        self._app, self._engine, self._access, self._metrics, self._shortcuts = app, engine, access, metrics, shortcuts
+        """Adds `routes`, given by tag, to `api`."""
+        self._app, self._engine, self._access, self._metrics = api, engine, access, metrics
         self._prefix, self._numbers = secrets.token_hex(4).encode(), itertools.count(1)
         self._bodies, self._unchecked_bodies = Bodies(), UncheckedBodies()
-        self._routes: dict[str, dict[str, APIRoute]] = {}
-        for route in (route for router in ROUTERS for route in router.routes if isinstance(route, APIRoute)):
-            self._routes.setdefault(route.path, {}).update(dict.fromkeys(route.methods or (), route))
+        self._guarded: dict[str, dict[str, tuple[Route, DirectCall | None]]] = {}  # by path and method
+        for tag, tagged in routes.items():
+            for route in tagged:
+                direct = route.add_to(api, engine, tag)
+                if route.right != "public" or route.path.startswith("/v1/"):
+                    self._guarded.setdefault(route.path, {})[route.method] = route, direct
         self._this_turn = self._crowded_turns = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -81,47 +72,47 @@ class Gateway:
         method, path = scope["method"], scope["path"]
         if self._access.keyless:
             self._access.check_local(method, headers)
-        scope["right"] = right = right_needed(method, path)
-        if right == "public":
-            return await self._app(scope, receive, send)  # none of these reads a body
-        scope["route"] = route = self._find(method, path)
+        if not (versioned := path.startswith("/v1/")) and path not in self._guarded:
+            return await self._app(scope, receive, send)  # public or unknown, and no body is read
+        route, direct = self._find(method, path)
+        scope["route"], scope["right"] = route, route.right
         unchecked = False
         if not self._access.keyless:
-            if (key := presented_key(headers)) or path not in SEGMENT_PATHS:
-                self._access.check_key(right, key)
+            if (key := presented_key(headers)) or not route.key_in_body:
+                self._access.check_key(route.right, key)
             else:
-                unchecked = True  # Segment's libraries may put the key in the body
-        if path.startswith("/v1/"):
+                unchecked = True
+        if versioned:
             self._admit()
             if b"%" in scope["query_string"]:
                 _check_encoding(scope["query_string"])
         if unchecked:
             body = await self._unchecked_bodies.read(headers, receive)
-            self._access.check_key(right, await key_in_body(body))
+            self._access.check_key(route.right, await key_in_body(body))
         else:
             body = b"" if method in ("GET", "HEAD") else await self._bodies.read(headers, receive)
         self._bodies.hold(len(body))
         try:
-            if not self._engine.ready and path.startswith("/v1/"):
+            if versioned:
                 await self._engine.until_ready()
-            if shortcut := self._shortcuts.get((method, path)):
-                await (await shortcut(self._engine, scope["query_string"], body))(scope, receive, send)
+            if direct:
+                await (await direct(scope["query_string"], body))(scope, receive, send)
             else:
                 await self._dispatch(route, body, scope, receive, send)
         finally:
             self._bodies.release(len(body))
 
-    def _find(self, method: str, path: str) -> APIRoute:
+    def _find(self, method: str, path: str) -> tuple[Route, DirectCall | None]:
         """Before the key is looked at, so that a wrong address is never taken for a wrong key."""
-        if not (methods := self._routes.get(path)):
+        if not (methods := self._guarded.get(path)):
             raise RefusalError(404, "not_found", "there is no such route")
-        if not (route := methods.get("GET" if method == "HEAD" else method)):
+        if not (found := methods.get("GET" if method == "HEAD" else method)):
             allowed = ", ".join(methods)
             raise RefusalError(405, "method_not_allowed", f"this route takes {allowed}", {"Allow": allowed})
-        return route
+        return found
 
-    async def _dispatch(self, route: APIRoute, body: bytes, scope: Scope, receive: Receive, send: Send) -> None:
-        if route.body_field:  # FastAPI parses it in one go. Routes that take rows parse theirs in slices
+    async def _dispatch(self, route: Route, body: bytes, scope: Scope, receive: Receive, send: Send) -> None:
+        if route.parses_json:  # FastAPI parses it in one go. Routes that take rows parse theirs in slices
             body = await bounded(body, REQUEST)
 
         async def replay() -> Message:
@@ -133,7 +124,7 @@ class Gateway:
         await self._app(scope, replay if scope["method"] != "GET" else receive, send)
 
     def _admit(self) -> None:
-        """All that arrived since the loop's last turn waits in this one. Past a limit, refusing keeps waits short."""
+        """Shed load: refuse the requests past `REQUESTS_PER_TURN` in a turn of the loop, so that waits stay short."""
         if not self._this_turn:
             asyncio.get_running_loop().call_soon(self._end_turn)
         self._this_turn += 1

@@ -16,8 +16,8 @@ from ...storage.errors import (
     NotFoundError,
     UnavailableError,
 )
+from ..engine.requests.problems import Problem, ProblemsError
 
-LISTED_PROBLEMS = 100
 _STATUSES = {
     NotFoundError: 404,
     ConflictError: 409,
@@ -29,20 +29,10 @@ _STATUSES = {
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
-class Problem(TypedDict):
-    row: int | None
-    field: str
-    message: str
-
-
-class Error(TypedDict):
+class ErrorReply(TypedDict):
     code: str
     message: str
     errors: NotRequired[list[Problem]]
-
-
-class Written(TypedDict):
-    offset: int
 
 
 class Json(Response):
@@ -58,21 +48,6 @@ class RefusalError(NextedgeError):
         self.status, self.code, self.headers = status, code, headers
 
 
-class ProblemsError(InputError):
-    """Rows count from 0."""
-
-    def __init__(self, problems: list[Problem]) -> None:
-        named = [_sentence(**problem) for problem in problems[:3]]
-        if len(problems) > 3:  # a reader stops looking once the list is full
-            named.append(f"and {'at least ' if len(problems) > LISTED_PROBLEMS else ''}{len(problems) - 3} more")
-        super().__init__("; ".join(named))
-        self.problems = problems[:LISTED_PROBLEMS]
-
-
-def _sentence(row: int | None, field: str, message: str) -> str:
-    return f"{field}: {message}" if row is None else f"row {row}, {field}: {message}"
-
-
 def problems_in(errors: Iterable[Mapping[str, Any]], row: int | None = None) -> list[Problem]:
     """From pydantic's errors. The input is never echoed: it may be huge, private, or not valid JSON."""
     problems = []
@@ -86,7 +61,7 @@ def problems_in(errors: Iterable[Mapping[str, Any]], row: int | None = None) -> 
 
 
 def error_reply(error: NextedgeError) -> Json:
-    body = Error(code=error.code, message=str(error).encode(errors="replace").decode())
+    body = ErrorReply(code=error.code, message=str(error).encode(errors="replace").decode())
     if isinstance(error, ProblemsError):
         body["errors"] = error.problems
     if isinstance(error, RefusalError):

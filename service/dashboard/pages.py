@@ -3,16 +3,15 @@
 import base64
 import hashlib
 import re
+from asyncio import to_thread
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from starlette.staticfiles import StaticFiles
 
 from ...storage.errors import NotFoundError
-
-router = APIRouter(include_in_schema=False)
 
 _STATIC = Path(__file__).with_name("static")
 _LIBRARIES = {
@@ -26,21 +25,18 @@ _POLICY = (
 )
 
 
-@router.api_route("/", methods=["GET", "HEAD"])
-def dashboard(request: Request) -> Response:
-    return _send(_STATIC / "index.html", request)
+async def dashboard(request: Request) -> Response:
+    return await to_thread(_send, _STATIC / "index.html", request)
 
 
-@router.api_route("/docs", methods=["GET", "HEAD"])
-def reference(request: Request) -> Response:
-    return _send(_STATIC / "reference.html", request)
+async def reference(request: Request) -> Response:
+    return await to_thread(_send, _STATIC / "reference.html", request)
 
 
-@router.get("/static/{name:path}")
-def static(request: Request, name: str) -> Response:
-    if name not in _files():
+async def static(request: Request, name: str) -> Response:
+    if not (file := (await to_thread(_files)).get(name)):
         raise NotFoundError("there is no such file")
-    return _send(_files()[name], request)
+    return await to_thread(_send, file, request)
 
 
 @cache

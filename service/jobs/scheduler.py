@@ -13,9 +13,9 @@ from ...storage.errors import ConflictError, NextedgeError
 from ...storage.ledger.backlog import Backlog
 from ...storage.ledger.ledger import MAX_EDGES
 from ...storage.log.store import Store
+from ..engine.training_job import read_job, write_job
 from ..logs import log
 from ..settings import Settings
-from .status import read_job, write_job
 
 FIRST_TRAINING = 1_000  # events
 COMPACTION_REST = 60.0  # seconds, from the end of one to the start of the next

@@ -13,9 +13,9 @@ from ...storage.ledger.replay import ledger_in_time_order, settings_of
 from ...storage.log import records
 from ...storage.log.store import Store
 from ..engine.recovery import load_version
+from ..engine.training_job import Job, write_job
 from ..settings import Settings
 from .risk import refitted, with_forecast
-from .status import Job, write_job
 
 _REPORT_SECONDS = 0.5
 

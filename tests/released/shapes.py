@@ -16,7 +16,7 @@ from nextedge.models.risk import features as risk_features
 from nextedge.models.risk.head import Head
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
-from nextedge.service.jobs.status import Job
+from nextedge.service.engine.training_job import Job
 from nextedge.storage.artifacts import registry
 from nextedge.storage.log import backup, records, snapshots, sqlite
 from nextedge.storage.log.redis import link

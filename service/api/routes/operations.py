@@ -1,89 +1,98 @@
-"""Status, health and metrics."""
+"""Health checks, metrics, and the last five minutes of traffic for whoever has no Prometheus."""
 
 import asyncio
-from contextlib import suppress
+import time
+from collections import deque
 
-from fastapi import APIRouter, Request, Response
+import numpy as np
+from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from typing_extensions import TypedDict
 
-from ....storage.artifacts.registry import Registry
-from ....storage.errors import UnavailableError
-from ...engine.accuracy import Accuracy
-from ..context import Live
-from ..replies import Json
-from .versions import Training, training_status
+from ....storage.compute.arrays import Doubles
+from ...engine.engine import Engine
+from ..metrics import BUCKETS, Metrics
+from .segment import SEGMENT_PATHS
 
-router = APIRouter(tags=["operations"])
-
-
-class Status(TypedDict):
-    events: int
-    users: int
-    items: int
-    offset: int
-    model: str | None
-    clock: float
-    features: int
-    untrained_events: int
-    held: bool
-    rebuilding: bool
-    fault: str | None
-    erasure_pending: bool
-    live_accuracy: Accuracy
-    training: Training | None
+_INTERVAL_SECONDS, KEPT = 2.0, 150
+_INGEST, _PREDICT = {"/v1/events", *SEGMENT_PATHS}, {"/v1/predict"}
 
 
 class Health(TypedDict):
     status: str
 
 
-@router.get("/v1/status", response_model=Status)
-async def status(engine: Live) -> Json:
-    """`training` is null while the store cannot be reached."""
-    training = None
-    with suppress(UnavailableError):
-        training = await training_status(engine)
-    state, ledger = engine.state, engine.state.ledger
-    counts = {"events": state.events, "users": state.graph.user_count, "items": state.graph.item_count}
-    return Json(
-        {
-            **counts,
-            "offset": engine.offset,
-            "model": state.model,
-            "clock": state.signals.clock,
-            "features": state.graph.feature_length,
-            "untrained_events": ledger.untrained,
-            "held": ledger.backlog.held,
-            "rebuilding": ledger.stale,
-            "fault": engine.fault and str(engine.fault),
-            "erasure_pending": ledger.backlog.unclean_offset > 0,
-            "live_accuracy": engine.accuracy.report(),
-            "training": training,
-        }
-    )
+class Load(TypedDict):
+    requests_per_second: float
+    p50_seconds: float | None
+    p99_seconds: float | None
 
 
-@router.get("/healthz", response_model=Health)
-async def healthz() -> Json:
+class TrafficSample(TypedDict):
+    timestamp: float
+    events_per_second: float
+    ingest: Load
+    predict: Load
+    mrr: float | None
+    trending_mrr: float | None
+
+
+class Traffic(TypedDict):
+    samples: list[TrafficSample]
+
+
+async def healthz() -> Health:
     """The process is up."""
-    return Json({"status": "ok"})
+    return {"status": "ok"}
 
 
-@router.get("/readyz", response_model=Health)
-async def readyz(engine: Live) -> Json:
+async def readyz(engine: Engine) -> Health:
     """The kernels are compiled and the state has caught up with the log."""
     await engine.until_ready(0)
-    return Json({"status": "ready"})
+    return {"status": "ready"}
 
 
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def metrics(engine: Live, request: Request) -> Response:
-    def look() -> tuple[int, float]:
-        created = {each.version: each.created for each in Registry(engine.store).describe()}
-        return engine.store.last().offset, created.get(engine.state.model or "", 0.0)
+async def metrics(engine: Engine, request: Request) -> Response:
+    text = request.app.state.metrics.render(await engine.gauges(), engine.events_applied)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
 
-    facts = engine.offset, 0.0
-    with suppress(UnavailableError):
-        facts = await asyncio.to_thread(look)
-    return Response(request.app.state.metrics.render(*facts), media_type=CONTENT_TYPE_LATEST)
+
+async def traffic(request: Request) -> Traffic:
+    """A sample every two seconds, oldest first. Latencies are null where no request came."""
+    return {"samples": list(request.app.state.traffic)}
+
+
+def load_of(cumulative: Doubles, seconds: float) -> Load:
+    """`cumulative` counts the requests within each of `BUCKETS`, and then all. Percentiles are interpolated."""
+
+    def percentile(share: float) -> float | None:
+        if not cumulative[-1]:
+            return None
+        bucket = int(cumulative.searchsorted(share * cumulative[-1]))
+        counts, bounds = [0, *cumulative], [0, *BUCKETS, BUCKETS[-1]]
+        return float(np.interp(share * cumulative[-1], counts[bucket : bucket + 2], bounds[bucket : bucket + 2]))
+
+    rate = float(cumulative[-1]) / seconds
+    return Load(requests_per_second=rate, p50_seconds=percentile(0.5), p99_seconds=percentile(0.99))
+
+
+async def keep_sampling(engine: Engine, metrics: Metrics, samples: deque[TrafficSample]) -> None:
+    def look() -> tuple[float, int, Doubles]:
+        return time.monotonic(), engine.events_applied, metrics.requests_within(_INGEST, _PREDICT)
+
+    before = look()
+    while True:
+        await asyncio.sleep(_INTERVAL_SECONDS)
+        now, accuracy = look(), engine.accuracy()
+        seconds, events, (ingest, predict) = now[0] - before[0], now[1] - before[1], now[2] - before[2]
+        samples.append(
+            TrafficSample(
+                timestamp=time.time(),
+                events_per_second=events / seconds,
+                ingest=load_of(ingest, seconds),
+                predict=load_of(predict, seconds),
+                mrr=accuracy["mrr"],
+                trending_mrr=accuracy["trending_mrr"],
+            )
+        )
+        before = now

@@ -1,28 +1,29 @@
 """Segment's tracking calls, so that an app which has its libraries only changes the host."""
 
 import time
-from collections.abc import AsyncIterator
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from fastapi import APIRouter, Request
 from pydantic import ValidationError
 
 from ....storage import limits
 from ....storage.errors import ConflictError, InputError
-from ...engine.live import LiveState
+from ...engine.engine import Engine
+from ...engine.pacing import paced
+from ...engine.requests.problems import Problem, ProblemsError, by_row
+from ...engine.topics.events import Event, Ingested
 from ...logs import log
-from ..access import SEGMENT_CALLS, SEGMENT_PATHS
-from ..context import Live
-from ..pacing import paced
-from ..parsing import REQUEST, Slice, bounded, find_field, parse_json, slices
-from ..replies import Json, Problem, ProblemsError, problems_in
-from ..rows import by_row
-from .events import Event, Ingested, ingest
-from .segment_messages import Delivery, Envelope, Link, Message, understand
-from .users import merge
+from ..bodies.parsing import REQUEST, Slice, bounded, find_field, parse_json, slices
+from ..bodies.rows import body_options
+from ..replies import problems_in
+from .segment_messages import SEGMENT_CALLS, Delivery, Envelope, Message, VisitorLink, translate
 
-router = APIRouter(tags=["segment"])
+SEGMENT_PATHS = {
+    **{f"/v1/{name}": call for call in ("batch", *SEGMENT_CALLS) for name in (call, call[0])},
+    "/v1/import": "batch",
+    "/v1/import/": "batch",
+}
+"""The call at each path. The browser and mobile libraries use its first letter; Ruby's and Java's use `import`."""
 
 _MESSAGE = REQUEST._replace(fields=REQUEST.values)  # an unknown field is ignored here, so it costs no more than a value
 
@@ -33,7 +34,7 @@ class _Call(NamedTuple):
     message: Any
 
 
-class Taken(Ingested):
+class SegmentReply(Ingested):
     success: Literal[True]
     merged: int
     ignored: int
@@ -46,7 +47,7 @@ def _problem(error: Exception, row: int | None) -> Problem:
     return Problem(row=row, field=field, message=message)
 
 
-async def _take(engine: LiveState, calls: AsyncIterator[_Call | Problem], sent: float | None = None) -> Taken:
+async def _store(engine: Engine, calls: AsyncIterator[_Call | Problem], sent: float | None = None) -> SegmentReply:
     """A bad call is listed in `rejected`, and does not stop the others."""
     events: list[Event] = []
     origins: list[int] = []
@@ -56,11 +57,11 @@ async def _take(engine: LiveState, calls: AsyncIterator[_Call | Problem], sent: 
             problems.append(call)
             continue
         try:
-            meaning = understand(engine.state.graph, call.type, call.message, delivery)
+            meaning = translate(engine, call.type, call.message, delivery)
         except (ValidationError, InputError) as error:
             problems.append(_problem(error, call.row))
             continue
-        if isinstance(meaning, Link):
+        if isinstance(meaning, VisitorLink):
             links.append((call.row, "previousId" if call.type == "alias" else "anonymousId", meaning))
         else:
             events += meaning
@@ -68,19 +69,19 @@ async def _take(engine: LiveState, calls: AsyncIterator[_Call | Problem], sent: 
             ignored += not meaning
         if len(events) > limits.BATCH:
             raise InputError(f"batch: it names over {limits.BATCH:,} products, the limit in a request")
-    reply = await ingest(engine, events, [], skip=True)
+    reply = await engine.ingest(events, [], skip=True)
     refused = {origins[each["row"] or 0]: each["message"] for each in reply["rejected"]}
     problems += [Problem(row=row, field="event", message=message) for row, message in refused.items()]
     merged = 0
     async for row, visitor, link in paced(links):
         try:
-            reply["offset"] = await merge(engine, *link)
+            reply["offset"] = await engine.merge(*link)
             merged += 1
         except (InputError, ConflictError) as error:
             problem = _problem(error, row)
             problems.append({**problem, "field": visitor if problem["field"] == "visitor" else "userId"})
     reply["rejected"] = by_row(problems)
-    return Taken(**reply, success=True, merged=merged, ignored=ignored)
+    return SegmentReply(**reply, success=True, merged=merged, ignored=ignored)
 
 
 async def _object(body: bytes) -> dict[str, Any]:
@@ -98,53 +99,41 @@ async def _calls_in(body: bytes, start: int, stop: int) -> AsyncIterator[_Call |
             yield part
 
 
-def _takes(required: list[str], **properties: Any) -> dict[str, Any]:
-    schema = {"type": "object", "required": required, "properties": {"writeKey": {"type": "string"}, **properties}}
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
-
-
 _FIELDS: dict[str, Any] = {name: {"type": "string"} for name in Message.model_fields} | {
     "properties": {"type": "object", "properties": {"product_id": {"type": "string"}, "products": {"type": "array"}}}
 }
 _TYPED = {"type": "object", "required": ["type"], "properties": {"type": {"enum": list(SEGMENT_CALLS)}, **_FIELDS}}
 
 
-async def _batch(engine: LiveState, query: bytes, body: bytes) -> Json:
-    """Segment's libraries drop a whole batch that gets an error, so bad messages are listed in a 200."""
+async def _batch(engine: Engine, body: bytes) -> SegmentReply:
+    """Takes any of the other calls. Bad ones are listed in `rejected`, since a library drops a batch on an error."""
     if not (span := await find_field(body, "batch")) or not body.startswith(b"[", span[0]):
         await _object(body)
         raise InputError(f"batch: must be an array of up to {limits.BATCH:,} messages")
     envelope = await _object(b"%s[]%s" % (body[: span[0]], body[span[1] :]))
-    reply = await _take(engine, _calls_in(body, *span), Envelope.model_validate(envelope).sentAt)
-    if rejected := reply["rejected"]:  # nor do they read the reply
+    reply = await _store(engine, _calls_in(body, *span), Envelope.model_validate(envelope).sentAt)
+    if rejected := reply["rejected"]:  # the libraries do not read the reply
         log.warning("Segment messages were rejected", extra={"fields": {"count": len(rejected), "first": rejected[0]}})
-    return Json(reply)
+    return reply
 
 
-async def _single(call: str, engine: LiveState, query: bytes, body: bytes) -> Json:
-    reply = await _take(engine, paced([_Call(0, call, await _object(body))]))
-    if reply["rejected"]:
-        raise ProblemsError([{**problem, "row": None} for problem in reply["rejected"]])
-    return Json(reply)
+def _single(call: str) -> Callable[..., Any]:
+    async def handle(engine: Engine, body: bytes) -> SegmentReply:
+        """`track` stores an event for each product; `alias`, and `identify` with both IDs, merge; others do nothing."""
+        reply = await _store(engine, paced([_Call(0, call, await _object(body))]))
+        if reply["rejected"]:
+            raise ProblemsError([{**problem, "row": None} for problem in reply["rejected"]])
+        return reply
+
+    return handle
 
 
-SHORTCUTS = {path: _batch if call == "batch" else partial(_single, call) for path, call in SEGMENT_PATHS.items()}
-
-
-async def take_call(engine: Live, request: Request) -> Json:
-    """`track` stores an event for each product; `alias`, and `identify` with both IDs, merge; the rest do nothing.
-
-    `batch` takes any of these, and lists the bad ones in `rejected`.
-    """
-    return await SHORTCUTS[request.scope["path"]](engine, b"", await request.body())
-
-
-_BATCH = _takes(["batch"], batch={"type": "array", "items": _TYPED}, sentAt={"type": "string"})
-for _path, _call in SEGMENT_PATHS.items():
-    router.post(
-        _path,
-        name=_call,
-        response_model=Taken,
-        openapi_extra=_BATCH if _call == "batch" else _takes([], **_FIELDS),
-        include_in_schema=_path == f"/v1/{_call}",
-    )(take_call)
+def endpoints() -> Iterator[tuple[str, Callable[..., Any], dict[str, Any]]]:
+    """Each path, with its handler and its route's options. Only a call's full name is in the API reference."""
+    for path, call in SEGMENT_PATHS.items():
+        batch = call == "batch"
+        fields = {"batch": {"type": "array", "items": _TYPED}, "sentAt": {"type": "string"}} if batch else _FIELDS
+        properties = {"writeKey": {"type": "string"}, **fields}
+        options = body_options({"type": "object", "required": ["batch"] if batch else [], "properties": properties})
+        options |= {"name": call, "include_in_schema": path == f"/v1/{call}"}
+        yield path, _batch if batch else _single(call), options

@@ -8,12 +8,12 @@ from pydantic_core import core_schema
 from ....storage import limits
 from ....storage.errors import InputError
 from ....storage.feedback import NEVER
-from ....storage.graph.graph import Graph
 from ....storage.log.event_ids import segment_id
-from ..access import SEGMENT_CALLS
-from ..fields import EventType, Id, Timestamp
-from .events import Event
+from ...engine.engine import Engine
+from ...engine.requests.fields import EventType, Id, Timestamp
+from ...engine.topics.events import Event
 
+SEGMENT_CALLS = "track", "alias", "identify", "page", "screen", "group"
 _ITEM_NAMES = "product_id", "productId", "sku", "item_id", "itemId", "item", "content_id", "asset_id"
 
 
@@ -27,7 +27,7 @@ _Amount = Annotated[Annotated[float, Field(ge=-1e15, le=1e15)] | None, _Lenient]
 _SentAt = Annotated[Timestamp | None, _Lenient]
 
 
-class _Fields(BaseModel):
+class _WithoutBlanks(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
@@ -37,7 +37,7 @@ class _Fields(BaseModel):
         return given
 
 
-class Product(_Fields):
+class Product(_WithoutBlanks):
     item: Id | None = Field(default=None, validation_alias=AliasChoices(*_ITEM_NAMES))
     value: _Amount = None
     rating: _Amount = None
@@ -70,7 +70,7 @@ class Delivery(NamedTuple):
     sent: float | None = None  # by the sender's clock
 
 
-class Message(_Fields):
+class Message(_WithoutBlanks):
     userId: Id | None = None
     anonymousId: Id | None = None
     previousId: Id | None = None
@@ -90,36 +90,36 @@ class Message(_Fields):
         return max(0.0, delivery.received - (sent - self.originalTimestamp))
 
 
-class Link(NamedTuple):
+class VisitorLink(NamedTuple):
     visitor: str
     user: str
     at: float | None
 
 
-def understand(graph: Graph, call: Any, given: Any, delivery: Delivery) -> list[Event] | Link:
-    """The events or the merge that one message stands for. Most calls stand for no event."""
+def translate(engine: Engine, call: Any, given: Any, delivery: Delivery) -> list[Event] | VisitorLink:
+    """The events, or the merge of a visitor, that one message asks for. Most calls ask for neither."""
     if call not in SEGMENT_CALLS:
         raise InputError(f"type: must be one of {', '.join(SEGMENT_CALLS)}")
     if call not in ("track", "identify", "alias"):
         return []
     message = Message.model_validate(given if call == "track" else {**given, "properties": None})
     if call == "track":
-        return _events(graph, message, message.time(delivery))
+        return _events(engine, message, message.time(delivery))
     visitor = message.previousId if call == "alias" else message.anonymousId
     if visitor and message.userId:
-        return Link(visitor, message.userId, message.time(delivery))
+        return VisitorLink(visitor, message.userId, message.time(delivery))
     if call == "alias":
         raise InputError(f"{'userId' if visitor else 'previousId'}: is required")
     return []
 
 
-def _events(graph: Graph, message: Message, at: float | None) -> list[Event]:
+def _events(engine: Engine, message: Message, at: float | None) -> list[Event]:
     user, name, properties = message.userId or message.anonymousId, message.event, message.properties or Properties()
     if not user:
         raise InputError("userId: give it or anonymousId")
     if not name:
         raise InputError("event: is required")
-    meaning = graph.meanings.of(name)
+    meaning = engine.meaning_of(name)
     if meaning.role == "ignored":
         return []
     return [

@@ -4,8 +4,6 @@ import httpx
 import pytest
 from harness import Server, run
 
-from nextedge.service.api.access import right_needed
-
 KEYS = {"admin": "admin-secret", "ingest": "ingest-secret", "read": "read-secret"}
 SHOP = "https://shop.example"
 EVENT = {"user": "u", "item": "i"}
@@ -63,9 +61,9 @@ def test_only_the_admin_erases_and_trains(stranger, refusal, method, url):
         refusal(stranger.request(method, url, headers={"Authorization": f"Bearer {key}"}), 403, "forbidden")
 
 
-@pytest.mark.parametrize("path", ["/v1/events", "/v1/users/merge"])
-def test_the_ingest_key_adds_but_does_not_undo(path):
-    assert (right_needed("POST", path), right_needed("DELETE", path)) == ("ingest", "admin")
+@pytest.mark.parametrize("url", ["/v1/events?user=u", "/v1/users/merge?visitor=v"])
+def test_the_ingest_key_adds_but_does_not_undo(stranger, refusal, url):
+    refusal(stranger.delete(url, headers={"X-API-Key": KEYS["ingest"]}), 403, "forbidden")
 
 
 def test_an_unknown_route_is_a_404_whatever_the_key(stranger, refusal):

@@ -12,9 +12,9 @@ from harness import Server, eventually
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextedge.service.api.outline import outline
-from nextedge.service.api.parsing import REQUEST, SLICE_BYTES, bounded
-from nextedge.service.api.routes.events import reader
+from nextedge.service.api.bodies.outline import outline
+from nextedge.service.api.bodies.parsing import REQUEST, SLICE_BYTES, bounded
+from nextedge.service.api.routes.handlers import EVENTS
 from nextedge.storage.errors import InputError
 
 EVENT = {"user": "u", "item": "i"}
@@ -102,7 +102,7 @@ def test_the_largest_requests_that_the_fields_allow_are_taken(locked):
 
 
 def read(body, skip=True):
-    return asyncio.run(reader.read(body, skip))
+    return asyncio.run(EVENTS.read(body, skip))
 
 
 def test_rows_keep_their_numbers_and_order_across_slices():
@@ -117,14 +117,14 @@ def test_rows_keep_their_numbers_and_order_across_slices():
 
 def test_other_tasks_run_while_a_large_body_is_read():
     async def turns():
-        reading, count = asyncio.create_task(reader.read(array(json.dumps(EVENT).encode(), 10_000), False)), 0
+        reading, count = asyncio.create_task(EVENTS.read(array(json.dumps(EVENT).encode(), 10_000), False)), 0
         while not reading.done():
             await asyncio.sleep(0)
             count += 1
         return count, len(reading.result()[0])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nextedge.service.api.pacing._SECONDS", -1)  # so that the machine's speed has no say
+        patch.setattr("nextedge.service.engine.pacing._SECONDS", -1)  # so that the machine's speed has no say
         count, rows = asyncio.run(turns())
     assert count > 2 and rows == 10_000
 

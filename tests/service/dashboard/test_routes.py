@@ -7,7 +7,7 @@ import pytest
 from harness import eventually
 
 from nextedge.service.api.metrics import BUCKETS
-from nextedge.service.api.routes.traffic import load_of
+from nextedge.service.api.routes.operations import load_of
 
 
 def found(server, kind, text="", **query):

@@ -1,0 +1,1 @@
+"""From the bytes of a request's body to validated rows, in bounded time and memory."""

@@ -1,0 +1,1 @@
+"""The engine's queries and commands, a module for each topic, with their requests and replies."""

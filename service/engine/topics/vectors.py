@@ -1,0 +1,76 @@
+"""A user's or an item's vectors, and the nearest of its kind."""
+
+from typing import NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from ....models.ranking.similarity import similar_items, similar_users
+from ....models.state.state import State
+from ....storage.errors import InputError
+from ..requests.fields import Timestamp
+from ..requests.lists import ListQuery, Scored, metadata_of
+from ..requests.nodes import Node
+from .topic import Topic
+
+
+class EmbeddingsQuery(Node):
+    at: Timestamp | None = Field(None, description="Project a user's dynamic vector to this time.")
+
+
+class EmbeddingsReply(TypedDict):
+    dynamic: list[float]
+    static: list[float]
+    model: str | None
+
+
+class SimilarQuery(Node, ListQuery):
+    pass
+
+
+class ScoredUser(TypedDict):
+    user: str
+    score: float
+
+
+class Similar(TypedDict):
+    items: NotRequired[list[Scored]]
+    users: NotRequired[list[ScoredUser]]
+    model: str | None
+
+
+class VectorTopic(Topic):
+    async def embeddings(self, asked: EmbeddingsQuery) -> EmbeddingsReply:
+        """JODIE's dynamic vector and CTDNE's static one, which is all zeros for a node that training has not seen."""
+        await self._live.reach(asked.min_offset)
+        state = self._live.state
+        row, vectors, statics = asked.row(state.graph), state.jodie.vectors, state.version.statics
+        if asked.user is None:
+            dynamic, static = vectors.items[row], statics.items[vectors.item_rows[row]]
+        else:
+            dynamic, static = vectors.users[row], statics.users[vectors.user_rows[row]]
+            if asked.at is not None:
+                dynamic = state.jodie.projected(state.version.jodie, row, asked.at)
+        return {"dynamic": dynamic.tolist(), "static": static.tolist(), "model": state.model}
+
+    async def similar(self, asked: SimilarQuery) -> Similar:
+        """The items most like an item, or the users most like a user."""
+        await self._live.reach(asked.min_offset)
+        return most_similar(self._live.state, asked)
+
+
+def most_similar(state: State, asked: SimilarQuery) -> Similar:
+    graph, items = state.graph, []
+    if asked.user is not None:
+        if asked.category or asked.attribute:
+            raise InputError("category, attribute: filters apply to items, not to users")
+        rows, scores = similar_users(state, asked.row(graph), asked.k)
+        found = zip(rows.tolist(), scores.tolist(), strict=True)
+        users = [ScoredUser(user=graph.users.names[row], score=score) for row, score in found]
+        return {"users": users, "model": state.model}
+    rows, scores = similar_items(state, asked.row(graph), asked.k, asked.selection(graph))
+    for row, score in zip(rows.tolist(), scores.tolist(), strict=True):
+        items.append(Scored(item=graph.items.names[row], score=score))
+        if asked.metadata:
+            items[-1]["metadata"] = metadata_of(graph, row)
+    return {"items": items, "model": state.model}
