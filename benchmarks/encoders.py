@@ -28,7 +28,7 @@ def trained(ledger, stop, encoder):
 
 def answer(ledger, version, edges):
     """Each event's rank, and the median time of a ranking in microseconds."""
-    ranker, ranks, times = Ranker(State(ledger, version)), [], []
+    ranker, ranks, times = Ranker(State.of(ledger, version)), [], []
     for _, query, item in ask([ranker.state], at_own_time(edges)):
         started = time.thread_time()
         ranked = ranker.rank(query, metrics.DEPTH).items

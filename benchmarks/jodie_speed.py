@@ -63,9 +63,9 @@ def _one_by_one(graph: Graph, count: int) -> None:
 
 def _update_row(graph: Graph) -> Row:
     dynamics, version = JodieState(), Version()
-    dynamics.reserve(graph, version)
-    dynamics.advance(graph.edges, version.jodie, 1)
-    ours = graph.size / _seconds(lambda: dynamics.advance(graph.edges, version.jodie, graph.size))
+    dynamics.reserve(graph, version.statics, version.types, version.until)
+    dynamics.advance(version.jodie, graph.edges, 1)
+    ours = graph.size / _seconds(lambda: dynamics.advance(version.jodie, graph.edges, graph.size))
     theirs = 10_000 / _seconds(lambda: _one_by_one(graph, 10_000))
     return Row(
         "JODIE update, wikipedia", f"{ours:,.0f} events/s", f"torch `RNNCell`: {theirs:,.0f}", ours / theirs, "≥ 40×"

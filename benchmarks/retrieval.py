@@ -16,7 +16,7 @@ SAMPLE = 1_500
 print("| Data | Right item among the candidates | MRR | MRR, all items scored | Loss |\n|---|--:|--:|--:|--:|")
 for name, ledger in chosen_sets(__doc__, ("yoochoose-100k", "completejourney")):
     trained, start, stop = cuts(ledger.graph.size, False)
-    state = State(ledger, train(ledger, trained, None).version)
+    state = State.of(ledger, train(ledger, trained, None).version)
     ranker, ranks, found = Ranker(state), [], []
     for _, query, item in ask([state], at_own_time(targets_in(ledger.graph, start, stop, SAMPLE))):
         count = ranker.lay_out(query)

@@ -50,7 +50,7 @@ def main():
         version = train(ledger, trained, None, networks=Wanted(sequence=True)).version
         edges, truths = futures(ledger.graph, start, stop)
         for method in get_args(Method):
-            shares, seconds = measure(State(ledger, version), method, edges, truths)
+            shares, seconds = measure(State.of(ledger, version), method, edges, truths)
             figures = " | ".join(f"{share:.3f}" for share in shares)
             print(f"| {name} | {method} | {figures} | {1e3 * seconds:.1f} ms |", flush=True)
 

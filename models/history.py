@@ -2,10 +2,16 @@
 
 import numpy as np
 
-from ..storage.compute.arrays import Bytes, Ints, Mask
+from ..storage.compute.arrays import Bytes, Ints, Mask, extended
 from ..storage.compute.kernels import inlined, kernel
 from ..storage.feedback import CONTEXT, NEGATIVE, TARGET
 from ..storage.graph.graph import Edges
+
+
+def with_slots_for(slots: Bytes, types: list[str], learned: list[str]) -> Bytes:
+    """`slots`, extended to all of a graph's `types`: one more than each one's place among those `learned`, or 0."""
+    new = types[len(slots) :]
+    return extended(slots, [learned.index(name) + 1 if name in learned else 0 for name in new]) if new else slots
 
 
 @inlined

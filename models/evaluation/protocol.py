@@ -41,7 +41,7 @@ def evaluate(
     if not len(edges):
         raise InputError("there is no event of a target type to test on")
     questions = sorted(at_own_time(edges) + after_previous(graph, edges, trained))
-    ranks, shown = _answer(ledger, list(versions.values()), questions, k, progress)
+    ranks, shown = _answer(ledger, list(versions.values()), trained, questions, k, progress)
 
     asked, early = np.array([q.edge for q in questions]), np.array([q.early for q in questions])
     splits, users, catalogue = _splits(graph, asked), graph.edges.user[asked], graph.edges.item[:stop].max() + 1
@@ -71,11 +71,11 @@ def evaluate(
 
 
 def _answer(
-    ledger: Ledger, versions: list[Version], questions: list[Question], k: int, progress: Progress
+    ledger: Ledger, versions: list[Version], trained: int, questions: list[Question], k: int, progress: Progress
 ) -> tuple[Ints, Mask]:
     """Ranks [questions, models], and which items were in a top k [query times, models, items + 1]."""
-    first = State(ledger, versions[0])
-    states = [first, *(State(ledger, version, signals=first.signals) for version in versions[1:])]
+    shared = State.of(ledger, versions[0]).shared
+    states = [State(shared, version, trained) for version in versions]
     rankers = [Ranker(state) for state in states]
     others, models = baselines.Rivals(rankers[0], k), len(versions) + len(baselines.NAMES)
     ranks = np.zeros((len(questions), models), np.int32)

@@ -3,6 +3,8 @@
 Every node still meets its events in their own order, so the states are exactly those of one event at a time.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...storage.compute.arrays import Ints
@@ -13,10 +15,21 @@ _SLOTS = 4_096  # nodes that share one are taken for the same node, which costs 
 _REACH = 1_024  # groups that an event may move ahead by
 
 
+class Schedule(NamedTuple):
+    """Room to group up to `len(groups)` events."""
+
+    groups: Ints  # [groups, 4] edge numbers. A group with fewer repeats its first
+    free_from: Ints  # [2, slots]: for users and for items, the first group that a node is not yet in
+
+
+def new_schedule(events: int) -> Schedule:
+    return Schedule(np.empty((events, 4), np.int32), np.empty((2, min(_SLOTS, 8 << events.bit_length())), np.int32))
+
+
 def in_fours(users: Ints, items: Ints) -> Ints:
-    """[groups, 4] indexes of the events. A group with fewer repeats its first."""
-    groups, slots = np.empty((len(users), 4), np.int32), min(_SLOTS, 8 << len(users).bit_length())
-    return groups[: _group(users, items, np.zeros((2, slots), np.int32), groups)]
+    """[groups, 4] indexes of all these events."""
+    schedule = new_schedule(len(users))
+    return schedule.groups[: group_events(users, items, np.arange(len(users), dtype=np.int32), schedule)]
 
 
 @inlined
@@ -27,10 +40,14 @@ def members(groups: Ints, group: int) -> Four:
 
 
 @kernel
-def _group(users: Ints, items: Ints, free_from: Ints, groups: Ints) -> int:
+def group_events(users: Ints, items: Ints, events: Ints, schedule: Schedule) -> int:
+    """Group `events`, which index `users` and `items`. Returns the number of groups."""
+    groups, free_from, slots = schedule.groups, schedule.free_from, schedule.free_from.shape[1] - 1
+    for event in events:
+        free_from[0, users[event] & slots] = free_from[1, items[event] & slots] = 0
     count = first_open = 0
-    for event in range(len(users)):
-        user, item = users[event] & (free_from.shape[1] - 1), items[event] & (free_from.shape[1] - 1)
+    for event in events:
+        user, item = users[event] & slots, items[event] & slots
         first_open = max(first_open, count - _REACH)
         group = max(free_from[0, user], free_from[1, item], first_open)
         while group < count and groups[group, 3] != groups[group, 0]:

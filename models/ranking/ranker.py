@@ -90,10 +90,8 @@ class Ranker:
         reading = version.networks.encoder and Reading(version.networks.encoder, desk, embeddings.vectors, counts)
         if reading and not rules.restricted:
             reading.propose(rules)
-        states, row = embeddings.vectors.users, query.user
-        if query.history is not None and embeddings.trained:
-            states, row = state.jodie.fold_in(version.jodie, query.history, query.user), 0
-        count = stages.complete(desk, counts, rules, embeddings, states, row)
+        vector = state.user_vector(query.user, query.history if embeddings.trained else None)
+        count = stages.complete(desk, counts, rules, embeddings, vector, 0)
         if reading:
             reading.score()
         return count

@@ -4,6 +4,7 @@ Up to `EXACT` nodes are all compared. Beyond that, only those that the graph or 
 and the most active ones.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ def similar_items(state: State, item: int, count: int, selection: Selection | No
     if not counts.items[item]["links"]:  # it has no events, and so only its categories to go by
         topics, own = listings["topics"][rows], listings["topics"][item]
         return _best(rows, np.bitwise_count(topics & own) / np.maximum(np.bitwise_count(topics | own), 1), count)
-    return _nearest(statics.items, vectors.item_rows, vectors.items, item, rows, count)
+    return _nearest(statics.items, vectors.item_rows, vectors.items.__getitem__, item, rows, count)
 
 
 def _spare(graph: Graph, selection: Selection | None, count: int) -> Ints:
@@ -71,15 +72,17 @@ def similar_users(state: State, user: int, count: int) -> Nearest:
         latest = np.arange(max(0, signals.applied - count - 256), signals.applied)
         rows = graph.edges.user[np.concatenate([*(signals.by_item.of(item)[-_USERS_EACH:] for item in items), latest])]
     rows = rows[(signals.by_user.spans["length"][rows] > 0) & (rows != user)]
-    return _nearest(state.version.statics.users, vectors.user_rows, vectors.users, user, rows, count)
+    return _nearest(state.version.statics.users, vectors.user_rows, state.user_vectors, user, rows, count)
 
 
-def _nearest(statics: Floats, static_rows: Ints, dynamics: Floats, subject: int, rows: Ints, count: int) -> Nearest:
+def _nearest(
+    statics: Floats, static_rows: Ints, dynamics: Callable[[Ints], Floats], subject: int, rows: Ints, count: int
+) -> Nearest:
     scores = np.empty(len(rows), np.float32)
     if static_rows[subject] and statics[static_rows[subject]].any():
         _dots(statics, int(static_rows[subject]), static_rows[rows], scores)
     else:
-        _dots(dynamics, subject, rows, scores)
+        scores = dynamics(rows) @ dynamics(np.array([subject], np.int32))[0]
     return _best(rows, scores, count)
 
 

@@ -59,5 +59,5 @@ def live_moments(state: State, users: Ints, at: float) -> Moments:
 
 
 def live_features(state: State, moments: Moments) -> Floats:
-    vectors = state.jodie.vectors
-    return live_histories(state).features(moments, vectors.users[moments.users], vectors, state.version.jodie)
+    vectors = state.user_vectors(moments.users)
+    return live_histories(state).features(moments, vectors, state.jodie.vectors, state.version.jodie)

@@ -63,7 +63,7 @@ def past_features(graph: Graph, version: Version, histories: Histories, groups: 
         return []
     wanted = np.unique(np.concatenate([moments.latest for moments in groups]))
     dynamics, jodie = JodieState(), version.jodie
-    dynamics.reserve(graph, version)
+    dynamics.reserve(graph, version.statics, version.types, version.until)
     states = _states_after(dynamics, jodie, histories, wanted)
     return [histories.features(m, states[wanted.searchsorted(m.latest)], dynamics.vectors, jodie) for m in groups]
 
@@ -75,8 +75,8 @@ def _states_after(dynamics: JodieState, jodie: Weights, histories: Histories, wa
         kept = _leading_up_to(histories, wanted, REPLAYED // len(wanted))
         edges, wanted = edges.take(kept), kept.searchsorted(wanted).astype(np.int32)
     for row, edge in enumerate(wanted.tolist()):
-        dynamics.advance(edges, jodie, edge + 1)
-        states[row] = dynamics.vectors.users[edges.user[edge]]
+        dynamics.advance(jodie, edges, edge + 1)
+        states[row] = dynamics.kept(edges.user[edge])
     return states
 
 

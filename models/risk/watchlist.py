@@ -80,9 +80,9 @@ class Watchlist:
 
     def _watched(self, state: State, users: Ints, at: float, horizon: float) -> Iterator[Moments]:
         """In slices, each read from the state only when it is asked for."""
-        for start in range(0, len(users), 64 * _SLICE):
-            block = users[start : start + 64 * _SLICE]
-            active = block[state.jodie.vectors.user_times[block] > at - horizon]
+        for start in range(0, len(users), 16 * _SLICE):
+            block = live_moments(state, users[start : start + 16 * _SLICE], at)
+            active = block.users[state.graph.edges.time[block.latest] > at - horizon]
             for some in np.array_split(active, len(active) // _SLICE + 1):
                 moments, edges = live_moments(state, some, at), state.graph.edges
                 self._changes = grown(self._changes, len(state.graph.users))

@@ -8,22 +8,24 @@ _BYTES_FOR_A_ROW = 5_000  # its IDs, and the pages that a new item's links and v
 _BYTES_FOR_A_BYTE = 8  # of the encoded record, as Python objects and as terms of the catalogue
 
 
-def bytes_to_apply(state: State, record: Record, size: int) -> int:
+def bytes_to_apply(states: list[State], record: Record, size: int) -> int:
     """An upper estimate, which takes every user and item for new. 0 for a record that adds no data.
 
     `size` is that of the encoded record. An array that is full is replaced by a larger one, which is most of the cost.
     """
     if not isinstance(record, Events | Items):
         return _BYTES_FOR_A_BYTE * size if isinstance(record, Labels | Merge) else 0
-    graph, signals, vectors, rows = state.graph, state.signals, state.jodie.vectors, len(record.items)
-    counts, items = signals.counts, len(graph.items) + rows
-    wanted: list[tuple[int, tuple[Rows, ...]]] = [(items, (counts.items, vectors.items, vectors.statics))]
+    graph, signals, rows = states[0].graph, states[0].signals, len(record.items)
+    counts, items, jodies = signals.counts, len(graph.items) + rows, [state.jodie for state in states]
+    wanted: list[tuple[int, tuple[Rows, ...]]] = [(items, (counts.items,))]
+    wanted += [(items, (each.vectors.items, each.vectors.statics)) for each in jodies]
     if isinstance(record, Events):
         totals = counts.totals[0]
         wanted += [
             (graph.size + rows, (*graph.edges.columns, counts.like_ticks)),
             (graph.feature_rows + (0 if record.features is None else len(record.features)), (graph.edges.features,)),
-            (len(graph.users) + rows, (counts.users, vectors.users)),
+            (len(graph.users) + rows, (counts.users,)),
+            *((each.places + rows, (each.vectors.users,)) for each in jodies),
             (int(totals["linked"]) + rows + 2, (counts.links,)),
             *((each.used + 8 * rows, (each.arena,)) for each in (signals.by_user, signals.by_item)),
         ]

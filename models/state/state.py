@@ -1,68 +1,102 @@
-"""Everything that moves with the stream, under one model version."""
+"""What a query reads: the shared state, and what one version adds to it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from ...storage.graph.graph import Graph
-from ...storage.ledger.ledger import Change, Erased, Ledger, Merged
-from ...storage.log.records import Record
-from ...storage.log.store import Position
-from ..jodie.state import JodieState
-from ..signals.counts import Signals
+import numpy as np
+
+from ...storage.compute.arrays import Floats, Ints
+from ...storage.graph.graph import Edges, Graph
+from ...storage.ledger.ledger import Ledger
+from ..jodie.state import JodieState, project_in_place
+from ..signals.signals import Signals
+from .shared import SharedState
 from .version import Version
 
+WARM_UP = 1_000_000  # the edges before its activation that a version reads
 _WORTH_A_THREAD = 800  # edges
 
 
 @dataclass
 class State:
-    """Signals and dynamics cover a prefix of the graph's edges, which `advance` extends. Queries see no further.
+    """Any number of these, each under its own version, may have the same `shared`.
 
-    States under different versions may share a ledger and signals, if they advance together. The signals then count
-    the context types of the state that advances first.
+    A version's own part is JODIE's vectors. They depend only on the shared state, the version and `live_from`.
     """
 
-    ledger: Ledger = field(default_factory=Ledger)
+    shared: SharedState = field(default_factory=SharedState)
     version: Version = field(default_factory=Version)
+    live_from: int = 0  # the number of edges that there were at the version's activation
     model: str | None = None  # the version's name
-    signals: Signals = field(default_factory=Signals)
+    trained_events: int = 0  # how many had been admitted when its training read the log
     jodie: JodieState = field(default_factory=JodieState)
+
+    def __post_init__(self) -> None:
+        self.jodie.start_at(max(0, self.live_from - WARM_UP), self.shared.merges)
+
+    @staticmethod
+    def of(ledger: Ledger, version: Version | None = None, live_from: int = 0) -> "State":
+        """A state with signals of its own, which has applied none of the ledger's edges yet."""
+        version = version or Version()
+        return State(SharedState(ledger, Signals(version.types)), version, live_from)
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.shared.ledger
 
     @property
     def graph(self) -> Graph:
-        return self.ledger.graph
+        return self.shared.ledger.graph
+
+    @property
+    def signals(self) -> Signals:
+        return self.shared.signals
 
     @property
     def events(self) -> int:
         return self.graph.left_out + self.graph.size - self.signals.erased
 
-    def apply(self, position: Position, record: Record) -> Change:
-        """Take in a record. Its events wait for `advance`; all else takes effect at once."""
-        change = self.ledger.apply(position, record)
-        match change:
-            case Merged(visitor, user):
-                self.advance()
-                self.signals.merge(self.graph, visitor, user)
-                self.jodie.merge(visitor, user)
-            case Erased(users) if users:
-                self.advance()
-                for user in users:
-                    self.signals.erase(user)
-                    self.jodie.erase(user)
-        return change
+    @property
+    def untrained_events(self) -> int:
+        return self.ledger.admissions.total - self.trained_events
 
     def advance(self, stop: int | None = None) -> None:
         """Apply edges up to `stop`, or all. The result does not depend on where earlier calls stopped."""
-        graph = self.graph
-        stop = graph.size if stop is None else stop
-        self.signals.reserve(graph)
-        self.jodie.reserve(graph, self.version)
-        slots = self.jodie.vectors.type_slots
+        stop = self.graph.size if stop is None else stop
         if stop - self.signals.applied < _WORTH_A_THREAD:
-            self.signals.advance(graph, slots, stop)
-            self.jodie.advance(graph.edges, self.version.jodie, stop)
+            self.shared.advance(stop)
+            self.advance_jodie(stop)
         else:
             with ThreadPoolExecutor(1) as pool:
-                counting = pool.submit(self.signals.advance, graph, slots, stop)
-                self.jodie.advance(graph.edges, self.version.jodie, stop)
+                counting = pool.submit(self.shared.advance, stop)
+                self.advance_jodie(stop)
                 counting.result()
+
+    def advance_jodie(self, stop: int) -> None:
+        """It only reads the shared state, so it may run on one thread while another adds to that."""
+        merges, version = self.shared.merges, self.version  # read first, so that their users are reserved
+        self.jodie.reserve(self.graph, version.statics, version.types, version.until)
+        self.jodie.advance(version.jodie, self.graph.edges, stop, merges)
+
+    def user_vectors(self, users: Ints) -> Floats:
+        """JODIE's vectors [users, dimensions]. That of a user who was last active before the warm-up is folded in."""
+        return self.jodie.of_users(self.version.jodie, self.graph.edges, self.signals.by_user, users)
+
+    def user_vector(self, user: int, then: Edges | None = None) -> Floats:
+        """[1, dimensions], for a user or for -1, after the events `then` that are not stored. It is only to be read."""
+        if (vector := self.jodie.kept(user)) is None:
+            vector = self.user_vectors(np.array([user], np.int32))
+        if then is not None:
+            self.jodie.fold_in(self.version.jodie, then, vector := vector.copy(), self.last_time(user))
+        return vector
+
+    def projected_user(self, user: int, at: float) -> Floats:
+        """Where JODIE expects the user's vector to be at a time."""
+        project_in_place(self.version.jodie, vector := self.user_vector(user).copy(), self.last_time(user), at)
+        return vector[0]
+
+    def last_time(self, user: int) -> float:
+        """That of a user's latest event, or 0."""
+        if user < 0 or not len(history := self.signals.by_user.of(user)):
+            return 0.0
+        return float(self.graph.edges.time[history[-1]])

@@ -7,7 +7,6 @@ from ...storage.compute.arrays import Floats, Ints, zeros
 from ...storage.compute.simd import LANES
 from ...storage.feedback import CONTEXT, TARGET
 from ...storage.graph.graph import Edges, Graph
-from ...storage.ids import digests
 from ...storage.system.memory import return_freed_memory
 from ..ctdne.embedding import CtdneOptions, Embedding, embed
 from ..history import positives, standing
@@ -31,7 +30,7 @@ class Embedder:
     def __init__(self, graph: Graph, stop: int, seed: int) -> None:
         self._graph, self._seed = graph, seed
         self._ctdne: Embedding | None = None
-        self._item_digests = digests(graph.items.names)
+        self._item_digests = graph.items.digests
         self._weights = initial_weights(graph.feature_length)
         self._tuned = np.zeros((len(graph.items) + 1, LANES), np.float32)
         self.types = _learned_types(graph, stop)
@@ -79,7 +78,7 @@ class Embedder:
 
     def _statics(self, users: Floats, items: Floats, activity: Ints) -> StaticEmbeddings:
         user_rows, item_rows = np.flatnonzero(users.any(axis=1)), np.flatnonzero(self._tuned[:-1].any(axis=1))
-        user_digests, item_digests = digests(self._graph.users.names)[user_rows], self._item_digests[item_rows]
+        user_digests, item_digests = self._graph.users.digests[user_rows], self._item_digests[item_rows]
         user_rows, item_rows = user_rows[user_digests.argsort()], item_rows[item_digests.argsort()]
         ctdne = _under_zeros(items, item_rows)
         return StaticEmbeddings(

@@ -29,7 +29,7 @@ def judge(state: State, live: Version | None, start: int, stop: int, progress: P
     """`state` is under the new version and has seen at most `start` edges."""
     graph = state.graph
     rival = live or replace(state.version, ranker=hand_set_network())
-    states = [state, State(state.ledger, rival, signals=state.signals)]
+    states = [state, State(state.shared, rival, start)]
     rankers = [Ranker(each) for each in states]
     edges = likes_in(graph, start, stop, EVENTS)
     if live:

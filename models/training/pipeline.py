@@ -22,7 +22,8 @@ from ..evaluation.queries import likes_in
 from ..graphnets.history.kinds import NO_NETWORKS, Wanted
 from ..progress import Progress, silent
 from ..ranking.network import hand_set_network
-from ..signals.counts import Signals
+from ..signals.signals import Signals
+from ..state.shared import SharedState
 from ..state.state import State
 from ..state.version import Version
 from . import gate, listwise
@@ -52,15 +53,15 @@ def train(
     """Train on the first `stop` edges of a graph in time order. Without `embeddings`, only the ranker is fitted."""
     if stop > WINDOW:
         ledger, stop = Ledger(replace(ledger.graph, size=stop).in_time_order(WINDOW)), WINDOW
-    graph, signals, cuts = ledger.graph, Signals(), _cuts(ledger.graph, stop)
+    graph, cuts = ledger.graph, _cuts(ledger.graph, stop)
     # The matrices are small, so torch's threads gain little, and they spin when a server has one of the cores.
     torch.set_num_threads(1)
     embedder, fitter = Embedder(graph, stop, seed), NetworkFitter(graph, networks, seed, progress)
     version = embedder.fit(cuts[0], progress) if embeddings else Version(types=embedder.types)
-    examples, ranker = [], None
+    shared, examples, ranker = SharedState(ledger, Signals(embedder.types)), [], None
     with ThreadPoolExecutor(1) as beside:
         for start, end in pairwise(cuts):
-            state = State(ledger, fitter.with_encoder(version, start), signals=signals)
+            state = State(shared, fitter.with_encoder(version, start), start)
             refreshing = beside.submit(embedder.fit, end, silent, end == cuts[-1]) if embeddings else None
             examples.append(listwise.collect(state, start, end, seed, _within(progress, cuts, start, end)))
             del state
@@ -70,7 +71,7 @@ def train(
     del embedder, examples
     version = fitter.with_sequencer(fitter.with_encoder(version, cuts[-1]), cuts[-1])
     version = replace(version, ranker=ranker or hand_set_network(), until=float(graph.edges.time[cuts[-1] - 1]))
-    return gate.judge(State(ledger, version, signals=signals), live, cuts[-1], stop, progress)
+    return gate.judge(State(shared, version, cuts[-1]), live, cuts[-1], stop, progress)
 
 
 def _cuts(graph: Graph, stop: int) -> list[int]:

@@ -9,14 +9,14 @@ from ...storage.log.store import Store
 _NOTE = "served"
 
 
-def announce(store: Store, rebuilt_at: int) -> None:
+def announce(store: Store, offset: int) -> None:
     if store.folder:
         with suppress(OSError):
-            (store.folder / _NOTE).write_text(f"{rebuilt_at}\n")
+            (store.folder / _NOTE).write_text(f"{offset}\n")
 
 
 def wait_until_served(store: Store, offset: int, seconds: float = 600) -> None:
-    """Returns once the rebuild record at `offset` is in effect, and at once if no server has the folder."""
+    """Returns once the record at `offset` is in effect, and at once if no server has the folder."""
     deadline = time.monotonic() + seconds
     while store.folder and time.monotonic() < deadline:
         with suppress(ConflictError), store.lease("serve"):

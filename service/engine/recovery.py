@@ -1,13 +1,17 @@
 """Building state from the log, by replay or from a snapshot."""
 
+from itertools import chain, islice
 from pathlib import Path
 
+from ...models.signals.signals import Signals
+from ...models.state.shared import SharedState
 from ...models.state.state import State
 from ...models.state.version import Version
 from ...storage.artifacts.registry import Registry
 from ...storage.errors import FormatError, NotFoundError
 from ...storage.ledger.replay import Replay
-from ...storage.log import records, snapshots
+from ...storage.log import snapshots
+from ...storage.log.follower import follow
 from ...storage.log.snapshots import SNAPSHOT
 from ...storage.log.store import DivergedError, Store
 from ..logs import log
@@ -19,28 +23,20 @@ def load_version(store: Store, name: str | None) -> Version | None:
     try:
         return with_networks_loaded(Version.from_tensors(Registry(store).load(name))) if name else None
     except (FormatError, NotFoundError) as error:
-        log.error("the live model cannot be used, so the untrained one serves until the next training: %s", error)
+        log.error("a live model cannot be used, so the untrained one serves in its place: %s", error)
         return None
 
 
 def replay(store: Store) -> State:
-    """In order of time up to the last rebuild record, and of offset after it."""
-    ledger = Replay(store).up_to_last_rebuild().in_time_order()
-    version = load_version(store, ledger.version)
-    state = State(ledger, version, ledger.version) if version else State(ledger)
-    catch_up(state, store)
+    """Under the default version. Edges are in order of time up to the last rebuild record, and of offset after it."""
+    reading = Replay(store)
+    name = reading.settings().version
+    version, until = load_version(store, name), reading.until
+    shared = SharedState(reading.up_to_last_rebuild().in_time_order(), Signals(version.types if version else []))
+    _follow(store, shared, until)
+    state = _new_state(store, shared, name or "", shared.ledger.live.get(name or "", 0), version)
+    state.advance()
     return state
-
-
-def catch_up(state: State, store: Store) -> None:
-    """Apply what the log holds now beyond the state. Raises `DivergedError` if the state is not of this log."""
-    last = store.last().offset
-    while True:
-        page = store.read(*state.ledger.position)
-        for position, payload in page:
-            state.apply(position, records.decode(payload, position.offset))
-        if not page or state.ledger.position.offset >= last:
-            return state.advance()
 
 
 def restore(store: Store, folder: Path | None) -> State | None:
@@ -48,13 +44,48 @@ def restore(store: Store, folder: Path | None) -> State | None:
     if folder is None or not (folder / SNAPSHOT).exists():
         return None
     try:
-        state = snapshots.load(folder / SNAPSHOT, State)
-        with_networks_loaded(state.version)
-        catch_up(state, store)
+        saved = snapshots.load(folder / SNAPSHOT, State)
+        with_networks_loaded(saved.version)
+        _follow(store, saved.shared)
     except (FormatError, DivergedError, MemoryError) as error:
         log.warning("replaying the log instead: %s", error)
         return None
-    return None if state.ledger.stale else state
+    if saved.ledger.stale or not (states := live_states(store, dict(islice(saved.ledger.live.items(), 1)), [saved])):
+        return None
+    states[0].advance()
+    return states[0]
+
+
+def live_states(store: Store, live: dict[str, int], held: list[State]) -> list[State] | None:
+    """A state for each of a ledger's `live` versions, the default first: one of `held`, or a new one beside those.
+
+    A new one has applied no edge yet. None if the default version counts other context types than the signals have,
+    which only a replay can change.
+    """
+    shared, kept = held[0].shared, {(state.model or "", state.live_from): state for state in held}
+    states = [kept.get(key) or _new_state(store, shared, *key, load_version(store, key[0])) for key in live.items()]
+    usable = [states[0], *(state for state in states[1:] if state.model)]
+    return usable if shared.counts_context_of(states[0].version.types) else None
+
+
+def _new_state(store: Store, shared: SharedState, name: str, live_from: int, version: Version | None) -> State:
+    if version is None:
+        return State(shared, live_from=live_from)
+    trained_to = next((each.offset for each in Registry(store).describe() if each.version == name), 0)
+    return State(shared, version, live_from, name, shared.ledger.admissions.up_to(trained_to))
+
+
+def catch_up(store: Store, states: list[State]) -> None:
+    """Apply what the log holds now beyond these states. Raises `DivergedError` if they are not of this log."""
+    _follow(store, states[0].shared)
+    for state in states:
+        state.advance()
+
+
+def _follow(store: Store, shared: SharedState, until: int | None = None) -> None:
+    for position, record in chain.from_iterable(follow(store, shared.ledger.position, until)):
+        if until is None or position.offset <= until:
+            shared.apply(position, record)
 
 
 def save(state: State, folder: Path | None) -> None:
@@ -63,7 +94,7 @@ def save(state: State, folder: Path | None) -> None:
         return
     try:
         (folder / SNAPSHOT).unlink(missing_ok=True)
-        if not state.ledger.stale and state.model == state.ledger.version and state.ledger.position.offset:
+        if not state.ledger.stale and state.ledger.position.offset:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             snapshots.save(folder / SNAPSHOT, state)
     except (OSError, MemoryError) as error:

@@ -1,4 +1,4 @@
-"""Whether there is memory for a write, or for a second state during a rebuild."""
+"""Whether there is memory for a write, or for new state beside the old."""
 
 import time
 
@@ -7,7 +7,7 @@ from ...storage.system.memory import free_bytes, resident_bytes
 
 RESERVE = 96 * 2**20  # bytes kept free, for requests and for the records that delete
 _ALLOWANCE = 32 * 2**20  # bytes that writes may take on the strength of one measurement
-_STATE_SHARE = 0.6  # of the process's memory, which is about what a rebuild adds to it
+STATE_SHARE, VERSION_SHARE = 0.6, 0.3  # of the process's memory: about what a rebuild adds to it, and an activation
 
 
 class Room:
@@ -25,5 +25,5 @@ class Room:
         self._left -= needed
 
 
-def has_room_for_two_states() -> bool:
-    return free_bytes() > _STATE_SHARE * resident_bytes()
+def has_room_for(share: float) -> bool:
+    return free_bytes() > share * resident_bytes()

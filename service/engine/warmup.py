@@ -20,14 +20,17 @@ from ...storage.log.store import Position
 def compile_kernels() -> None:
     """Runs a tiny stream through every path that serves."""
     state = State(version=Version(statics=no_static_embeddings()._replace(item_digests=np.zeros(1, np.int64))))
-    state.apply(Position(), Events(["a", "b", "a"], ["x", "y", "y"], np.array([1.0, 2.0, 0.0]), keys=np.arange(3)))
-    state.apply(Position(), Merge("b", "a", 3.0))
+    state.shared.apply(
+        Position(), Events(["a", "b", "a"], ["x", "y", "y"], np.array([1.0, 2.0, 0.0]), keys=np.arange(3))
+    )
+    state.shared.apply(Position(), Merge("b", "a", 3.0))
+    state.advance()
     ranker, first = Ranker(state), np.zeros(1, np.int32)
     ranker.rank(Query(0, history=state.graph.edges.take(slice(1)), excluded=first), 2)
     from_list(ranker.desk, ranker.rules(Query()), state.signals.counts.pairs, first, 0)  # as an encoder calls it
     explain(ranker, Query(0), first)
     similar_items(state, 0, 1, None)
-    state.jodie.projected(state.version.jodie, 0, 3.0)
+    state.projected_user(0, 3.0)
     live_features(state, live_moments(state, first, 3.0))
 
 

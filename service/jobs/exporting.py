@@ -47,7 +47,7 @@ def export_embeddings(store: Store, path: Path, dynamic: bool) -> int:
     users = np.flatnonzero(graph.owners() == np.arange(len(graph.users)))
     items = np.flatnonzero(graph.catalogue.present(slice(len(graph.items))))
     if dynamic:
-        vectors = np.concatenate([live.users[users], live.items[items]])
+        vectors = np.concatenate([state.user_vectors(users.astype(np.int32)), live.items[items]])
     else:
         vectors = np.concatenate([statics.users[live.user_rows[users]], statics.items[live.item_rows[items]]])
     names = [graph.users.names[row] for row in users] + [graph.items.names[row] for row in items]

@@ -44,7 +44,7 @@ def training_due(backlog: Backlog, settings: Settings, now: float) -> bool:
     if backlog.requested_job or not settings.auto_train or backlog.held:
         return bool(backlog.requested_job)
     waited = _apart(now, backlog.trained_at or 0.0)
-    if not backlog.has_version:
+    if not backlog.activation_offset:
         first, covered = min(FIRST_TRAINING, settings.train_events), backlog.covered_events
         # Any run so far was skipped. Only one that had enough events, but too few targets, is a reason to rest.
         return covered + backlog.new_events >= first > covered or (

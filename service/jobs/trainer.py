@@ -7,7 +7,8 @@ from contextlib import suppress
 from ...storage.errors import FormatError, UnavailableError
 from ...storage.ledger.ledger import Ledger
 from ...storage.log import records
-from ...storage.log.store import DivergedError, Entry, Store
+from ...storage.log.follower import follow_on_a_thread
+from ...storage.log.store import DivergedError, Position, Store
 from ..logs import log
 from ..settings import Settings
 from .scheduler import JobStatus, Scheduler
@@ -15,8 +16,8 @@ from .scheduler import JobStatus, Scheduler
 _REST = 0.2  # seconds between two looks at a log that has been read to its end
 
 
-class Lookout:
-    """Follows the log for its backlog. Its ledger takes in merges and erasures, but no events or items."""
+class BacklogFollower:
+    """Follows the log for its backlog. Its ledger takes in no events or items, so it needs little memory."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._ledger = store, Ledger()
@@ -27,13 +28,9 @@ class Lookout:
 
     async def catch_up(self) -> None:
         try:
-            last = await asyncio.to_thread(self._store.last)
-            while self._ledger.position != last:
-                page = await asyncio.to_thread(self._store.read, *self._ledger.position)
-                for entry in page:
-                    self._note(entry)
-                if not page or self._ledger.position.offset >= last.offset:
-                    break
+            async for page in follow_on_a_thread(self._store, self._ledger.position):
+                for position, record in page:
+                    self._note(position, record)
             self._caught_up = True
         except DivergedError as error:
             log.warning("%s; reading it from its start", error)
@@ -43,10 +40,10 @@ class Lookout:
             self._caught_up = False
             await asyncio.sleep(1)
 
-    def _note(self, entry: Entry) -> None:
-        ledger, record = self._ledger, records.decode(entry.payload, entry.position.offset)
-        ledger.position = entry.position
-        ledger.backlog.note(entry.position.offset, record)
+    def _note(self, position: Position, record: records.Record) -> None:
+        ledger = self._ledger
+        ledger.position = position
+        ledger.backlog.note(position.offset, record)
         match record:
             case records.Merge() | records.Erase():
                 ledger.enter(record)
@@ -56,14 +53,14 @@ class Lookout:
 
 async def run_trainer(store: Store, settings: Settings) -> None:
     """Until SIGINT or SIGTERM. A job in progress ends with it, and the next trainer starts that job again."""
-    lookout, stop = Lookout(store), asyncio.Event()
+    follower, stop = BacklogFollower(store), asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     log.info("the trainer is following the log")
     async with asyncio.TaskGroup() as tasks:
-        scheduling = tasks.create_task(Scheduler(store, settings, lookout.outlook).run())
+        scheduling = tasks.create_task(Scheduler(store, settings, follower.outlook).run())
         while not stop.is_set():
-            await lookout.catch_up()
+            await follower.catch_up()
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), _REST)
         scheduling.cancel()

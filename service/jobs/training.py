@@ -18,6 +18,8 @@ from ..settings import Settings
 from .risk import refitted, with_forecast
 
 _REPORT_SECONDS = 0.5
+# Servers put late events in order by a rebuild, which is worth it for any on a small graph, and else for this share.
+_CHEAP_TO_REBUILD, _LATE_SHARE = 100_000, 0.005
 
 
 def run_training(store: Store, settings: Settings, progress: Progress, asked: bool = False) -> Job:
@@ -61,6 +63,8 @@ def _train(
     progress("Early warning", 0.0)
     verdict = with_forecast(verdict, graph, horizon)
     progress("Early warning", 1.0)
+    if ledger.late > max(0, graph.size - _CHEAP_TO_REBUILD) * _LATE_SHARE:
+        store.append(records.encode(records.Reorder()))
     description, activated_at = _publish(store, ledger, verdict, started)
     if live and not verdict.passed:
         reason = f"{ledger.version} with its early warning refitted, since {description.version} was {verdict.reason}"
@@ -78,6 +82,6 @@ def _publish(store: Store, ledger: Ledger, verdict: Verdict, started: float) -> 
     if verdict.passed and not ledger.backlog.held:
         activation = records.Activate(name, now, trained_to=ledger.position.offset)
         activated_at = store.append(records.encode(activation)).position.offset
-    live = settings_of(store).version  # a rollback may have come meanwhile
-    registry.prune(live)
-    return description, activated_at if live == name else 0
+    settings = settings_of(store)  # a rollback may have come meanwhile
+    registry.prune(settings.live)
+    return description, activated_at if settings.version == name else 0

@@ -1,6 +1,7 @@
 """Model versions in a store: for each, its tensors as safetensors and its description as JSON."""
 
 import re
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -100,8 +101,8 @@ class Registry:
         self._store.delete(f"{version}.json")
         self._store.delete(f"{version}.safetensors")
 
-    def prune(self, live: str | None) -> None:
-        """Keep the newest `KEPT` versions and the live one."""
+    def prune(self, live: Container[str]) -> None:
+        """Keep the newest `KEPT` versions and the live ones."""
         for version in self.versions()[:-KEPT]:
-            if version != live:
+            if version not in live:
                 self.remove(version)

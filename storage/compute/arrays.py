@@ -4,7 +4,7 @@ import math
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -49,6 +49,21 @@ def grown(array: _Array, rows: int) -> _Array:
     longer: Any = zeros((_longer(array, rows), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer  # type: ignore[no-any-return]
+
+
+def extended(array: _Array, more: ArrayLike) -> _Array:
+    """`array` followed by the rows `more`, in amortised constant time. It is for one owner to extend.
+
+    The array that was passed stays as it is, so another thread may go on reading it.
+    """
+    rows: Any = more
+    buffer: Any = array.base
+    end = len(array) + len(rows)
+    if not (isinstance(buffer, np.ndarray) and buffer.dtype == array.dtype and len(buffer) >= end):
+        buffer = np.zeros((_longer(array, end), *array.shape[1:]), array.dtype)
+        buffer[: len(array)] = array
+    buffer[len(array) : end] = rows
+    return buffer[:end]  # type: ignore[no-any-return]
 
 
 def growth(array: NDArray[Any], rows: int) -> int:

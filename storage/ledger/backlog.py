@@ -28,7 +28,6 @@ class Backlog:
     changed_offset: int = 0  # of the last labels or retraction that no training run has covered, or 0
     trained_at: float | None = None  # when the last run ended, whatever its outcome
     covered_events: int = 0  # by those runs
-    has_version: bool = False
     held: bool = False  # a rollback stands, so no run starts by itself or makes its version live
     requested_job: str | None = None
     requested_offset: int = 0
@@ -37,6 +36,7 @@ class Backlog:
     erasures: bool = False
     compacted_at: float = 0.0
     oldest: float = math.inf  # no event in the log is older
+    activation_offset: int = 0
     rebuild_offset: int = 0
     events_since_rebuild: int = 0
 
@@ -55,7 +55,7 @@ class Backlog:
             case Retraction():
                 self.unclean_offset = self.retraction_offset = self.changed_offset = offset
             case Activate():
-                self.has_version = True
+                self.activation_offset = offset
                 self.held = record.rollback if record.trained_to is None else self.held
             case Imported(digest=str()) if self.erasures:  # the file may hold an erased user's events
                 self.unclean_offset = offset

@@ -14,7 +14,6 @@ from ..compute.arrays import Doubles, Mask
 from ..ids import digest, digests
 from ..log.records import (
     NOTHING,
-    Activate,
     ClockWentBack,
     Compacted,
     DeleteEvents,
@@ -38,7 +37,7 @@ class Corrections:
         self._unmerges = [(offset, record) for offset, record in pending if isinstance(record, UndoMerge)]
         self._undone = {record.batch for _, record in pending if isinstance(record, UndoImport)}
         self._setbacks = [(offset, record.at) for offset, record in rebuilds if isinstance(record, ClockWentBack)]
-        timed = Activate | Compacted | ClockWentBack
+        timed = Compacted | ClockWentBack
         self._clock = [(offset, record.at) for offset, record in rebuilds if isinstance(record, timed) and record.at]
         self.redated_to = 0.0  # the latest date that `redated` has replaced
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from ..compute.arrays import Mask
 from ..graph.graph import Graph, Label
+from ..graph.lateness import late_edges
 from ..ids import digest, digests
 from ..log import records
 from ..log.records import Events, Record
 from ..log.store import Position
+from .admissions import Admissions
 from .backlog import Backlog
 from .duplicates import Window
 
@@ -46,11 +48,19 @@ class Ledger:
     imports: list[records.Imported] = field(default_factory=list)  # those that have not been undone
     imported_links: set[int] = field(default_factory=set)  # digests of the visitors whom only an import has merged
     redated_to: float = 0.0  # the latest date of the events that count from when the clock went back
-    version: str | None = None
+    # The live versions, the default one first, each with the number of edges that there were when it went live or the
+    # graph was last rebuilt. The untrained version is "".
+    live: dict[str, int] = field(default_factory=lambda: {"": 0})
+    alongside: list[str] = field(default_factory=list)  # the versions that stay live when the default one changes
     rolled_back_at: int = 0  # the offset of the last rollback
-    trained_to: int = 0  # the offset of the last entry that the live version's training read
-    untrained: int = 0  # events admitted after it
+    admissions: Admissions = field(default_factory=Admissions)
+    late: int = 0  # the events since the last rebuild record that `put_in_time_order` found to be late
     max_edges: int = MAX_EDGES
+
+    @property
+    def version(self) -> str | None:
+        """The default one, unless it is untrained."""
+        return next(iter(self.live)) or None
 
     @property
     def stale(self) -> bool:
@@ -80,7 +90,14 @@ class Ledger:
                 return self._merge(record)
             case records.Erase():
                 return self._erase(record)
+            case records.Activate() if record.trained_to is None or record.trained_to >= self.rolled_back_at:
+                self._activate(record)
         return None
+
+    def _activate(self, activation: records.Activate) -> None:
+        self.alongside = self.alongside if activation.alongside is None else activation.alongside
+        self.live = {name: self.live.get(name, self.graph.size) for name in (activation.version, *self.alongside)}
+        self.rolled_back_at = self.position.offset if activation.rollback else self.rolled_back_at
 
     def _merge(self, merge: records.Merge) -> Merged | None:
         if merge.batch and self.graph.buried([merge.visitor, merge.user], np.full(2, merge.at)).any():
@@ -106,7 +123,7 @@ class Ledger:
         rows = self.screen(events)
         count = int(np.count_nonzero(rows))
         self.graph.add(events if count == len(rows) else events.where(rows))
-        self.untrained += count if self.position.offset > self.trained_to else 0
+        self.admissions.note(self.position.offset, count)
         return Admitted(rows)
 
     def screen(self, events: Events) -> Mask:
@@ -143,6 +160,8 @@ class Ledger:
                 graph.set_meanings(graph.meanings.updated(imported_below=record.negative_below))
                 graph.set_feature_length(record.features)
                 self.imports.append(record)
-            case records.Activate() if record.trained_to is None or record.trained_to >= self.rolled_back_at:
-                self.version = record.version
-                self.rolled_back_at = offset if record.rollback else self.rolled_back_at
+
+    def put_in_time_order(self, max_edges: int | None) -> None:
+        self.late = late_edges(self.graph, self.admissions.total - self.admissions.up_to(self.rebuilt_at))
+        self.graph = self.graph.in_time_order(max_edges)
+        self.live = dict.fromkeys(self.live, self.graph.size)

@@ -1,11 +1,11 @@
 """Reading a store's log from its start into a ledger.
 
-A first pass finds the rebuild records, which is cheap. The second takes in every record, as they correct it.
+A first pass finds the rebuild records and activations, which is cheap. The second takes in every record, as the
+rebuild records correct it.
 """
 
 from collections.abc import Iterator
 
-from ..artifacts.registry import Registry
 from ..log import records
 from ..log.records import Rebuild, Record
 from ..log.store import Entry, Store, entries
@@ -19,9 +19,9 @@ class Replay:
 
     def __init__(self, store: Store, until: int | None = None) -> None:
         self._store, self.until = store, store.last().offset if until is None else until
-        found = (entry for entry in entries(store, until=self.until) if records.is_rebuild(entry.payload))
-        decoded = ((position.offset, records.decode(payload, position.offset)) for position, payload in found)
-        self._rebuilds = [(offset, record) for offset, record in decoded if isinstance(record, Rebuild)]
+        found = (entry for entry in entries(store, until=self.until) if records.is_setting(entry.payload))
+        self._settings = [(position, records.decode(payload, position.offset)) for position, payload in found]
+        self._rebuilds = [(at.offset, record) for at, record in self._settings if isinstance(record, Rebuild)]
         self.corrections = Corrections(self._rebuilds)
 
     def up_to_last_rebuild(self) -> "Replay":
@@ -29,10 +29,11 @@ class Replay:
         return self
 
     def settings(self) -> Ledger:
-        """A ledger of the rebuild records alone: event types, feature length, imports and the live version."""
+        """A ledger of the first pass alone: event types, feature length, imports and the live versions."""
         ledger = Ledger()
-        for offset, record in self._rebuilds:
-            ledger.configure(offset, self.corrections.retracted(offset, record))
+        for position, record in self._settings:
+            ledger.apply(position, record)
+            ledger.configure(position.offset, self.corrections.retracted(position.offset, record))
         return ledger
 
     def into(self, ledger: Ledger, redated: bool = True) -> Iterator[tuple[int, Record, Change]]:
@@ -59,13 +60,11 @@ class Replay:
 
     def in_time_order(self, capped: bool = True) -> Ledger:
         """The ledger of these entries, as if a rebuild record ended them."""
-        live = self.settings().version
-        trained_to = next((each.offset for each in Registry(self._store).describe() if each.version == live), 0)
-        ledger = Ledger(trained_to=trained_to)
+        ledger = Ledger()
         for _ in self.into(ledger):
             if capped and ledger.graph.size > 2 * ledger.max_edges:
-                ledger.graph = ledger.graph.in_time_order(ledger.max_edges)
-        ledger.graph = ledger.graph.in_time_order(ledger.max_edges if capped else None)
+                ledger.put_in_time_order(ledger.max_edges)
+        ledger.put_in_time_order(ledger.max_edges if capped else None)
         ledger.redated_to = self.corrections.redated_to
         return_freed_memory()
         return ledger

@@ -183,6 +183,17 @@ class TrainingEnded(_Record, frozen=True):
     at: float
 
 
+class Activate(_Record, frozen=True):
+    """Makes a version the default. A training run's is void if a rollback came after the last entry that it read."""
+
+    holds = Holds.NO_USER
+    version: str
+    at: float = 0.0
+    rollback: bool = False
+    trained_to: int | None = None  # that entry's offset; None unless it is a run's
+    alongside: list[str] | None = None  # the other versions that are to be live; None keeps them as they are
+
+
 class Rebuild(_Record, frozen=True):
     """The base of records after which state is built afresh, with all earlier events in order of time."""
 
@@ -211,14 +222,10 @@ class Imported(Rebuild, frozen=True):
     catalogue: bool = False  # or else events
 
 
-class Activate(Rebuild, frozen=True):
-    """A training run's activation is void if a rollback came after the last entry that the run read."""
+class Reorder(Rebuild, frozen=True):
+    """Enough events have come late that putting them in order of time is worth a rebuild."""
 
     holds = Holds.NO_USER
-    version: str
-    at: float = 0.0
-    rollback: bool = False
-    trained_to: int | None = None  # that entry's offset; None unless it is a run's
 
 
 class ClockWentBack(Rebuild, frozen=True):
@@ -276,13 +283,14 @@ Record = (
     | Imported
     | Activate
     | Compacted
+    | Reorder
     | ClockWentBack
     | DeleteEvents
     | UndoMerge
     | UndoImport
 )
 
-_REBUILDS = {kind.__name__ for kind in get_args(Record) if issubclass(kind, Rebuild)}
+_SETTINGS = {kind.__name__ for kind in get_args(Record) if issubclass(kind, Rebuild | Activate)}
 _encoder = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))
 _decoder = msgspec.msgpack.Decoder(Record, dec_hook=lambda _, parts: parts and _array(*parts))
 
@@ -320,8 +328,9 @@ def kind_of(payload: bytes) -> str | None:
         return None
 
 
-def is_rebuild(payload: bytes) -> bool:
-    return kind_of(payload) in _REBUILDS
+def is_setting(payload: bytes) -> bool:
+    """Whether it is a rebuild record or an activation."""
+    return kind_of(payload) in _SETTINGS
 
 
 def encode(record: Record) -> bytes:

@@ -71,18 +71,22 @@ def reach(path: Path, at_least: int) -> int:
     """The offset up to which a whole snapshot of any format holds the log, or `at_least` if that is more."""
     with suppress(*_FAILURES):
         file = _Mapped(path)
-        offset = msgspec.msgpack.decode(file.tree, type=_Root).ledger.position.offset
+        root = msgspec.msgpack.decode(file.tree, type=_Root)
+        offset = (root.shared or root).ledger.position.offset
         if offset > at_least and file.is_whole():
             return offset
     return at_least
 
 
 class _Ledger(msgspec.Struct):
-    position: Position
+    position: Position = Position()
 
 
 class _Root(msgspec.Struct):
-    ledger: _Ledger
+    """Format 2 has the ledger at its root."""
+
+    ledger: _Ledger = msgspec.field(default_factory=_Ledger)
+    shared: "_Root | None" = None
 
 
 class _Mapped:

@@ -77,7 +77,7 @@ def test_a_batch_unrolls_its_users_last_events_and_those_of_their_last_items(wor
 
 def served(ledger, weights):
     statics = no_static_embeddings()._replace(item_digests=np.zeros(1, np.int64))
-    state = State(ledger, Version(weights, statics, types=[""]))
+    state = State.of(ledger, Version(weights, statics, types=[""]))
     state.advance()
     return state
 
@@ -86,7 +86,8 @@ def test_serving_reaches_the_states_that_training_does(world):
     ledger, weights, stream = world
     vectors = served(ledger, weights).jodie.vectors
     users, items = one_by_one(torch.tensor(weights.cells), torch.tensor(vectors.statics), stream, ())
-    for nodes, trained, live in ((stream.edges.user, users, vectors.users), (stream.edges.item, items, vectors.items)):
+    by_user = vectors.users[vectors.user_places]
+    for nodes, trained, live in ((stream.edges.user, users, by_user), (stream.edges.item, items, vectors.items)):
         for node in np.unique(nodes):
             np.testing.assert_allclose(live[node], trained[np.flatnonzero(nodes == node)[-1]], atol=1e-4)
 
@@ -97,10 +98,10 @@ def test_the_prediction_layer_reads_the_projected_user_and_the_last_item(world):
     vectors, edges, ranker = state.jodie.vectors, state.graph.edges, Ranker(state)
     user, item, time = int(edges.user[EVENTS - 1]), edges.item[EVENTS - 1], edges.time[EVENTS - 1]
     low, high, centre, scale = weights.scaling[:, 1]
-    projected = vectors.users[user] * (1 + weights.drift[0] * (np.clip(np.log(301), low, high) - centre) * scale)
+    projected = state.user_vector(user)[0] * (1 + weights.drift[0] * (np.clip(np.log(301), low, high) - centre) * scale)
 
     ranker.lay_out(Query(user, time + 300))
 
-    np.testing.assert_allclose(state.jodie.projected(weights, user, time + 300), projected, atol=1e-6)
+    np.testing.assert_allclose(state.projected_user(user, time + 300), projected, atol=1e-6)
     inputs = np.concatenate([projected, vectors.items[item], vectors.statics[item], np.zeros(64), [1]])
     np.testing.assert_allclose(ranker.desk.probes[PREDICTED], inputs @ weights.predictor, atol=1e-4)

@@ -17,7 +17,7 @@ def test_few_or_identical_vectors_still_get_points(count, spread):
 def test_an_item_that_is_no_landmark_lies_among_its_own_kind():
     random = np.random.default_rng(0)
     users = random.integers(30, size=3_000)
-    state = State(ledger_of(users, users % 3 + 3 * random.integers(20, size=len(users))))
+    state = State.of(ledger_of(users, users % 3 + 3 * random.integers(20, size=len(users))))
     state.advance()
     kinds, items = np.array([int(name[1:]) % 3 for name in state.graph.items.names]), np.arange(60, dtype=np.int32)
     vectors = vectors_of(state, items[:45])

@@ -17,7 +17,7 @@ def ranker():
     """User 0 has touched 3,000 of the items, far more than a query reads back."""
     random = np.random.default_rng(0)
     users = [0] * 3_000 + random.integers(1, 300, 20_000).tolist()
-    state = State(ledger_of(users, [*range(3_000), *(random.zipf(1.1, 20_000) % 3_500)]))
+    state = State.of(ledger_of(users, [*range(3_000), *(random.zipf(1.1, 20_000) % 3_500)]))
     state.advance()
     return Ranker(state)
 
@@ -57,7 +57,7 @@ def test_seen_items_are_exact_for_each_type_however_many_there_are(rare):
     """User 0 meets more items through each of the last two types than a query has room to touch."""
     many = TOUCHED + 1
     types = [f"t{n}" for n in range(60 * rare)] + ["wanted"] * many + ["other"] * many
-    state = State(ledger_of([0] * len(types), range(len(types)), types=types))
+    state = State.of(ledger_of([0] * len(types), range(len(types)), types=types))
     state.advance()
     query = Query(0, seen_types=(state.graph.types.find("wanted"),), candidates=np.arange(len(types), dtype=np.int32))
     ranked = Ranker(state).rank(query._replace(candidates=query.candidates[::97].copy()), 1_000).items

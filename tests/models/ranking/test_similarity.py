@@ -11,7 +11,7 @@ SIZE = EXACT + 2_000
 
 def catalogued(items):
     state = State()
-    state.apply(Position(), Items(items))
+    state.shared.apply(Position(), Items(items))
     state.advance()
     return state
 

@@ -21,7 +21,7 @@ def fitted(ledger, horizon=HORIZON):
 
 
 def everybody(ledger):
-    state = State(ledger)
+    state = State.of(ledger)
     state.advance()
     return state, live_moments(state, np.arange(len(ledger.graph.users), dtype=np.int32), state.signals.clock)
 
@@ -76,7 +76,7 @@ def test_no_churn_example_looks_past_the_end_or_from_the_fitted_part_into_the_he
 
 
 def test_training_sees_the_features_that_serving_had(ledger):
-    graph, state, served, asked = ledger.graph, State(ledger), [], []
+    graph, state, served, asked = ledger.graph, State.of(ledger), [], []
     for edge in range(0, graph.size, 97):
         state.advance(edge + 1)
         asked.append(live_moments(state, graph.edges.user[edge : edge + 1], graph.edges.time[edge] + edge))

@@ -24,7 +24,7 @@ def finish(steps):
 def test_the_shortlist_gives_what_a_full_pass_would_for_less_work(ledger, monkeypatch, kind):
     monkeypatch.setattr(watchlist, "SHORTLIST", 20)
     monkeypatch.setattr(watchlist, "_SLICE", 32)
-    graph, state, random = ledger.graph, State(ledger), np.random.default_rng(0)
+    graph, state, random = ledger.graph, State.of(ledger), np.random.default_rng(0)
     forecast, _ = fit_forecast(graph, Version(), graph.size, 5 * DAY)
     state.advance()
     kept, at, pauses = watchlist.Watchlist(kind), state.signals.clock, []
@@ -43,7 +43,7 @@ def test_the_shortlist_gives_what_a_full_pass_would_for_less_work(ledger, monkey
             Labels([labelled], [at], [1]),
             Merge(visitor, f"member{turn}", at),
         ):
-            state.apply(Position(), record)
+            state.shared.apply(Position(), record)
         state.advance()
         assert not set(top[:3]) & set(finish(kept.top(state, forecast, at, 10))[0])
     assert np.median(pauses) < pauses[0] / 3

@@ -17,7 +17,7 @@ from nextedge.storage.log.store import Position
 
 
 def state_of(*columns, **optional):
-    state = State(ledger_of(*columns, **optional))
+    state = State.of(ledger_of(*columns, **optional))
     state.advance()
     return state
 
@@ -85,10 +85,10 @@ def test_the_pool_holds_exactly_the_most_active_items():
 
 def test_chained_merges_keep_no_copies_of_a_long_history():
     state = state_of([0] * 10_000 + [*range(1, 4_001, 2)], [*range(10_000), *range(2_000)])
-    state.apply(Position(), Merge("u0", "u1", 0.0))
+    state.shared.apply(Position(), Merge("u0", "u1", 0.0))
     tracemalloc.start()
     for user in range(1, 4_000):
-        state.apply(Position(), Merge(f"u{user}", f"u{user + 1}", 0.0))
+        state.shared.apply(Position(), Merge(f"u{user}", f"u{user + 1}", 0.0))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4e6
@@ -108,9 +108,9 @@ def test_each_persons_latest_verdict_counts_once_whatever_the_order_of_events_an
     state = State()
     for step in steps:
         if len(step) == 2:
-            state.apply(Position(), Merge(*step, 0.0))
+            state.shared.apply(Position(), Merge(*step, 0.0))
         else:
-            state.apply(Position(), Events([step[0]], [step[1]], np.array([step[2]], float), types=[step[3]]))
+            state.shared.apply(Position(), Events([step[0]], [step[1]], np.array([step[2]], float), types=[step[3]]))
     state.advance()
     graph, counts = state.graph, state.signals.counts
     events = [(number, *step) for number, step in enumerate(step for step in steps if len(step) == 4)]

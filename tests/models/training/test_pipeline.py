@@ -45,15 +45,15 @@ def test_a_saved_version_answers_as_the_trained_one(planted):
 def test_the_gate_stops_a_worse_version_and_passes_an_equal_one(planted):
     ledger, good = planted
     bad = Version(ranker=linear_network({Column.ITEM_AGE: 1.0}))
-    assert not judge(State(ledger, bad), good, 7_000, 8_000, silent).passed
-    assert judge(State(ledger, good), good, 7_000, 8_000, silent).passed
-    assert judge(State(ledger, good), bad, 7_000, 8_000, silent).passed
+    assert not judge(State.of(ledger, bad), good, 7_000, 8_000, silent).passed
+    assert judge(State.of(ledger, good), good, 7_000, 8_000, silent).passed
+    assert judge(State.of(ledger, good), bad, 7_000, 8_000, silent).passed
 
 
 def test_the_gate_uses_no_event_that_the_live_version_has_seen(planted):
     ledger, version = planted
     live = Version(until=START + 10 * 7_900)
-    assert judge(State(ledger, version), live, 7_000, 8_000, silent).metrics["events"] == 100
+    assert judge(State.of(ledger, version), live, 7_000, 8_000, silent).metrics["events"] == 100
 
 
 def test_noise_rarely_blocks_a_version():

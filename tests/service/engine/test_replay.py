@@ -3,6 +3,8 @@
 import asyncio
 import shutil
 import tempfile
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 from nextedge.models.ranking.ranker import Query, Ranker
 from nextedge.service.engine import recovery
 from nextedge.service.engine.live import LiveState
+from nextedge.storage.artifacts.registry import Registry
 from nextedge.storage.ids import digest
 from nextedge.storage.ledger.compaction import compact
 from nextedge.storage.log import records
@@ -23,6 +26,7 @@ from nextedge.storage.log.snapshots import SNAPSHOT
 USERS = [f"customer-{number}" for number in range(1, 6)]
 users = st.sampled_from(USERS)
 items = st.sampled_from(["cedar-tent", "cedar-mat", "alder-pen", "new", "newer"])
+versions = st.sampled_from(["v1", "v2", "v3"])
 times = st.sampled_from([5.0, 6.0, 6.0, 100.0, 4_000.0, 1e6]).map(lambda seconds: 1.7e9 + seconds)
 
 
@@ -44,19 +48,21 @@ any_record = st.one_of(
     st.builds(records.Erase, times, users),
     st.builds(lambda user, at: records.DeleteEvents([digest(user)], since=at), users, times),
     st.builds(lambda user: records.UndoMerge(digest(user), -1), users),
-    st.just(records.Activate("v1")),
+    st.builds(records.Activate, versions, alongside=st.none() | st.lists(versions, max_size=2)),
+    st.builds(records.Activate, versions),
+    st.just(records.Reorder()),
     st.builds(records.Schema, st.just({"view": "context"})),
 )
 
 
 def observed(state):
     graph, ranker, vectors = state.graph, Ranker(state), state.jodie.vectors
-    seen = [state.events, graph.user_count, graph.item_count, state.model, state.signals.clock]
+    seen = [state.events, graph.user_count, graph.item_count, state.model, state.signals.clock, state.untrained_events]
     for row in map(graph.find_user, USERS):
         ranking = ranker.rank(Query(row), 10)
         seen += [[graph.items.names[item] for item in ranking.items], ranking.scores.tolist()]
         if row >= 0:
-            seen += [vectors.users[row].tolist(), graph.edges.time[state.signals.by_user.of(row)].tolist()]
+            seen += [state.user_vector(row).tolist(), graph.edges.time[state.signals.by_user.of(row)].tolist()]
     return [*seen, vectors.items[: len(graph.items)].tolist()]
 
 
@@ -67,21 +73,49 @@ async def live_through(store, groups):
         await engine.until_ready(300)
         for group in groups:
             await asyncio.gather(*map(engine.write, group))
-        await engine.until(lambda: not engine.state.ledger.stale, 60, "no rebuild")
-    return engine.state
+        await engine.until(lambda: not engine.outdated, 60, "no rebuild")
+    return [engine.ranker_of(model).state for model in engine.models or [None]]
+
+
+@pytest.fixture
+def three_versions(trained_store, monkeypatch):
+    """v2 has other weights than v1, and v3 has learned no type. A version reads only the last five edges."""
+    monkeypatch.setattr("nextedge.models.state.state.WARM_UP", 5)
+    with closing(open_store(str(trained_store))) as store:
+        first = recovery.load_version(store, "v1")
+        Registry(store).save("v2", replace(first, jodie=first.jodie._replace(cells=-first.jodie.cells)).tensors())
+        Registry(store).save("v3", replace(first, types=[]).tensors())
+    return trained_store
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(st.lists(st.lists(any_record, min_size=1, max_size=3), min_size=1, max_size=8), st.integers(0, 8))
-def test_live_equals_replay_equals_snapshot(trained_store, groups, restart):
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(trained_store / "models", Path(folder) / "models")
-        store = open_store(folder)
+def test_live_equals_replay_equals_snapshot(three_versions, groups, restart):
+    with tempfile.TemporaryDirectory() as folder, closing(open_store(folder)) as store:
+        shutil.copytree(three_versions / "models", Path(folder) / "models", dirs_exist_ok=True)
         asyncio.run(live_through(store, groups[:restart]))
-        live = observed(asyncio.run(live_through(store, groups[restart:])))
-        assert live == observed(recovery.replay(store))
-        assert live == observed(recovery.restore(store, store.folder))
-        store.close()
+        live = [observed(state) for state in asyncio.run(live_through(store, groups[restart:]))]
+        for default in recovery.replay(store), recovery.restore(store, store.folder):
+            states = recovery.live_states(store, default.ledger.live, [default])
+            recovery.catch_up(store, states)
+            assert live == [observed(state) for state in states]
+
+
+@pytest.mark.parametrize(("version", "replayed"), [("v2", False), ("v3", True)])
+def test_an_activation_keeps_the_shared_state_unless_it_changes_which_context_counts(three_versions, version, replayed):
+    async def activate(store):
+        engine = LiveState(store, None)
+        async with engine.running():
+            await engine.until_ready(300)
+            await engine.rebuild_with(records.Schema({"view": "context"}))
+            before = engine.state.shared
+            await engine.rebuild_with(records.Activate(version))
+            return before, engine.state
+
+    with closing(open_store(str(three_versions))) as store:
+        before, state = asyncio.run(activate(store))
+    assert (state.model, state.shared is not before) == (version, replayed)
+    assert (state.jodie.first, state.jodie.applied) == (5_995, 6_000)
 
 
 @pytest.fixture
@@ -124,7 +158,7 @@ def test_a_state_that_read_the_log_before_a_compaction_still_drops_those_it_eras
     state = recovery.replay(store)
     store.append(records.encode(records.Merge("visitor", "erased", 3.0)))
     compact(store, store.append(records.encode(records.Erase(4.0, "erased"))).position.offset, 0)
-    recovery.catch_up(state, store)
+    recovery.catch_up(store, [state])
     assert [state.graph.find_user(user) for user in ("kept", "visitor", "erased")] == [0, -1, -1]
     assert (state.events, state.graph.user_count) == (1, 1)
     store.close()

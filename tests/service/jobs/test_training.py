@@ -119,3 +119,15 @@ def test_a_version_made_live_during_a_run_outlasts_the_pruning_after_it(tmp_path
         monkeypatch.setattr(training, "train", lose_after_a_rollback)
         assert training.run_training(store, Settings(), silent).state == "rejected"
         assert replay(store).model == "v1"
+
+
+@pytest.mark.parametrize(("times", "late"), [([1, 2, 3], False), ([1, 3, 2], True), ([2, 1, 3], False)])
+def test_a_run_has_late_events_put_in_order_if_there_are_any(tmp_path, monkeypatch, times, late):
+    """A little disorder among different users is not lateness."""
+    monkeypatch.setattr(training, "train", lambda *_, **__: Verdict(Version(), True, "first", {}))
+    with closing(open_store(str(tmp_path))) as store:
+        store.append(records.encode(records.Events(["a", "b", "b"], ["x", "y", "z"], np.array(times, float))))
+        for _ in range(2):
+            training.run_training(store, Settings(), silent)
+        assert [records.kind_of(entry.payload) for entry in store.read(0)].count("Reorder") == late
+        assert replay(store).graph.edges.time[:3].tolist() == (sorted(times) if late else times)

@@ -47,7 +47,7 @@ def refitted(ledger):
 
 
 def encoder_scores(ledger, version, **query):
-    state = State(ledger, version)
+    state = State.of(ledger, version)
     state.advance()
     ranker = Ranker(state)
     count = ranker.lay_out(Query(len(ledger.graph.users) - 1, **query))
