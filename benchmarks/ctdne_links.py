@@ -13,7 +13,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nextedge.models.ctdne.embedding import CtdneOptions, embed
+from nextedge.models.ctdne.embedding import embed
+from nextedge.models.ctdne.options import CtdneOptions
 from nextedge.storage.compute.arrays import Doubles, Floats, Ints
 
 PUBLISHED = {

@@ -9,8 +9,9 @@ from typing import TypeVar
 import numpy as np
 from gensim.models import Word2Vec
 
-from nextedge.models.ctdne.embedding import CtdneOptions, embed, initial_embedding
+from nextedge.models.ctdne.embedding import embed, initial_embedding
 from nextedge.models.ctdne.graph import walk_graph
+from nextedge.models.ctdne.options import CtdneOptions
 from nextedge.models.ctdne.sampling import random_stream
 from nextedge.models.ctdne.skipgram import train
 from nextedge.models.ctdne.walks import Walks, draw_walks, plan

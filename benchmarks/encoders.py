@@ -11,8 +11,8 @@ import numpy as np
 from nextedge.models.evaluation import metrics
 from nextedge.models.evaluation.protocol import cuts
 from nextedge.models.evaluation.queries import ask, at_own_time, targets_in
-from nextedge.models.graphnets.history.kinds import ENCODERS, Wanted
-from nextedge.models.ranking.ranker import Ranker
+from nextedge.models.graphnets.history.kinds import ENCODERS, TrainingConfiguration
+from nextedge.models.ranking.pipeline import Ranker
 from nextedge.models.state.state import State
 from nextedge.models.training.pipeline import train
 
@@ -23,7 +23,7 @@ SAMPLE = 20_000  # events, as in `nextedge evaluate`
 
 def trained(ledger, stop, encoder):
     started = time.process_time()
-    return train(ledger, stop, None, networks=Wanted(encoder)).version, time.process_time() - started
+    return train(ledger, stop, None, networks=TrainingConfiguration(encoder)).version, time.process_time() - started
 
 
 def answer(ledger, version, edges):

@@ -5,7 +5,7 @@ import numpy as np
 from nextedge.models.evaluation.metrics import DEPTH, rank_of, reciprocal
 from nextedge.models.evaluation.protocol import cuts
 from nextedge.models.evaluation.queries import ask, at_own_time, targets_in
-from nextedge.models.ranking.ranker import Ranker
+from nextedge.models.ranking.pipeline import Ranker
 from nextedge.models.state.state import State
 from nextedge.models.training.pipeline import train
 
@@ -19,8 +19,7 @@ for name, ledger in chosen_sets(__doc__, ("yoochoose-100k", "completejourney")):
     state = State.of(ledger, train(ledger, trained, None).version)
     ranker, ranks, found = Ranker(state), [], []
     for _, query, item in ask([state], at_own_time(targets_in(ledger.graph, start, stop, SAMPLE))):
-        count = ranker.lay_out(query)
-        found.append(item in ranker.desk.candidates[:count])
+        found.append(item in ranker.featurize(query))
         known = np.flatnonzero(state.signals.counts.items["links"]).astype(np.int32)
         ranks.append(
             [rank_of(item, ranker.rank(each, DEPTH).items) for each in (query, query._replace(candidates=known))]

@@ -12,8 +12,8 @@ import numpy as np
 from nextedge.models.evaluation.protocol import cuts
 from nextedge.models.evaluation.queries import ask, at_own_time
 from nextedge.models.graphnets.history.histories import Histories
-from nextedge.models.graphnets.history.kinds import Wanted
-from nextedge.models.ranking.ranker import Ranker
+from nextedge.models.graphnets.history.kinds import TrainingConfiguration
+from nextedge.models.ranking.pipeline import Ranker
 from nextedge.models.ranking.sequences import Method, predict_sequence
 from nextedge.models.state.state import State
 from nextedge.models.training.pipeline import train
@@ -47,7 +47,7 @@ def main():
     print("| Data | Method | First | Second | Third | Found | Time |\n|---|---" + "|--:" * 5 + "|")
     for name, ledger in chosen_sets(__doc__):
         trained, start, stop = cuts(ledger.graph.size, validation=True)
-        version = train(ledger, trained, None, networks=Wanted(sequence=True)).version
+        version = train(ledger, trained, None, networks=TrainingConfiguration(sequence=True)).version
         edges, truths = futures(ledger.graph, start, stop)
         for method in get_args(Method):
             shares, seconds = measure(State.of(ledger, version), method, edges, truths)

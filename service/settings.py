@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from ..models.graphnets.history.kinds import EncoderKind, Wanted
+from ..models.graphnets.history.kinds import EncoderKind, TrainingConfiguration
 from ..storage import limits
 from ..storage.errors import InputError
 from ..storage.feedback import Role
@@ -59,8 +59,8 @@ class Settings(BaseSettings):
         return now - self.retention_days * 86_400 if self.retention_days else 0.0
 
     @property
-    def networks(self) -> Wanted:
-        return Wanted(self.encoder, self.sequence, self.device)
+    def networks(self) -> TrainingConfiguration:
+        return TrainingConfiguration(self.encoder, self.sequence, self.device)
 
 
 def load_settings(**flags: Any) -> Settings:

@@ -25,3 +25,4 @@ CATEGORY_DEPTH = 16  # the levels of a path that filters match
 LINE_LENGTH = 16 * 2**20  # characters in a line of a file
 COLUMNS = 4_096
 WORKBOOK_BYTES = 2**30  # unpacked
+LIVE_VERSIONS = 4

@@ -1,76 +1,70 @@
-"""What the full model is compared with. Each rival ranks the whole catalogue exactly, with no candidates."""
+"""What the full model is compared with. Each baseline ranks the whole catalogue exactly, with no candidates."""
 
 import numpy as np
 
 from ...storage.compute.arrays import Doubles, Ints
+from ...storage.compute.dense import dot
 from ...storage.compute.kernels import kernel
-from ...storage.compute.simd import load, total
-from ..ranking.affinity import RECENT_CTDNE, USER_CTDNE, Embeddings, embeddings_of, jodie_score
-from ..ranking.desk import Desk, place_of
-from ..ranking.evidence import cooccurrence_share
-from ..ranking.ranker import Ranker
+from ...storage.compute.top_k import insert
+from ..ranking.history_features import HistoryFeatures, cooccurrence_share, row_of
+from ..ranking.jodie_model import MEAN_CTDNE, USER_CTDNE, EncodedUser, ItemVectors, jodie_score
+from ..ranking.pipeline import Ranker
 from ..signals.counts import Counts
 from ..signals.popularity import MEDIUM, SLOW
 
 NAMES = "jodie", "ctdne", "recency", "transition", "cooccurrence", "trending"
 _JODIE, _CTDNE, _RECENCY, _TRANSITION, _COOCCURRENCE, _TRENDING = range(len(NAMES))
 _RARE_REPEATS = 0.01
+_TIE_BREAK, _SEEN_FIRST, _SEEN_LAST = 1e-9, 1e4, 1e6  # each far outside the range of the scores that it joins
 
 
-class Rivals:
+class Baselines:
     def __init__(self, ranker: Ranker, k: int) -> None:
-        self._ranker, self._scores = ranker, np.zeros((len(NAMES), len(ranker.state.graph.items)))
-        self._k = k
+        self._ranker, self._k, self._scores = ranker, k, np.zeros((len(NAMES), len(ranker.state.graph.items)))
 
     def rank(self, item: int) -> tuple[Ints, Ints]:
-        """For the query on the ranker's desk: each rival's rank of `item`, and its best k items, padded with -1."""
-        state = self._ranker.state
+        """For the ranker's last query: each baseline's rank of `item`, and its best k items, padded with -1."""
+        ranker, jodie = self._ranker, self._ranker.jodie
         ranks, best = np.zeros(len(NAMES), np.int32), np.full((len(NAMES), self._k), -1, np.int32)
-        _score(self._ranker.desk, state.signals.counts, embeddings_of(state), self._scores)
-        _rank(self._scores, item, ranks, best)
+        _score(ranker.history, ranker.state.signals.counts, jodie.user, jodie.item_vectors(), self._scores)
+        _rank(self._scores, item, ranks, best, np.empty(self._k))
         return ranks, best
 
 
 @kernel
-def _score(desk: Desk, counts: Counts, embeddings: Embeddings, scores: Doubles) -> None:
-    """Trending breaks every tie. Where users hardly ever repeat an item, all rivals put the seen ones last."""
-    totals, vectors = counts.totals[0], embeddings.vectors
-    penalty = 1e6 if totals["repeats"] < _RARE_REPEATS * totals["events"] else 0.0
-    taste = load(desk.probes, USER_CTDNE, 0) + load(desk.probes, RECENT_CTDNE, 0)
+def _score(history: HistoryFeatures, counts: Counts, user: EncodedUser, items: ItemVectors, scores: Doubles) -> None:
+    """Trending breaks every tie. Where users hardly ever repeat an item, all baselines put the seen ones last."""
+    totals = counts.totals[0]
+    penalty = _SEEN_LAST if totals["repeats"] < _RARE_REPEATS * totals["events"] else 0.0
     for item in range(scores.shape[1]):
-        node, evidence = counts.items[item], desk.evidence[place_of(desk, item)]
+        node, linked, row = counts.items[item], history.linked[row_of(history, item)], items.ctdne_rows[item]
         if node["links"] == 0:
             scores[:, item] = -np.inf
             continue
         trending = node["medium"] - totals["ticks"] / MEDIUM
-        scores[_JODIE, item] = jodie_score(desk.probes, vectors, item) + node["slow"] - totals["ticks"] / SLOW
-        scores[_CTDNE, item] = total(taste * load(embeddings.items, vectors.item_rows[item], 0)) + 1e-9 * trending
-        scores[_RECENCY, item] = 1e4 - evidence["past"] if evidence["past"] else trending
-        scores[_TRANSITION, item] = evidence["next"] + 1e-9 * trending
-        scores[_COOCCURRENCE, item] = cooccurrence_share(evidence) + 1e-9 * trending
+        taste = dot(user.vectors, USER_CTDNE, items.ctdne, row) + dot(user.vectors, MEAN_CTDNE, items.ctdne, row)
+        scores[_JODIE, item] = jodie_score(user, items, item) + node["slow"] - totals["ticks"] / SLOW
+        scores[_CTDNE, item] = taste + _TIE_BREAK * trending
+        scores[_RECENCY, item] = _SEEN_FIRST - linked["past"] if linked["past"] else trending
+        scores[_TRANSITION, item] = linked["next"] + _TIE_BREAK * trending
+        scores[_COOCCURRENCE, item] = cooccurrence_share(linked) + _TIE_BREAK * trending
         scores[_TRENDING, item] = trending
-        if evidence["past"]:
-            for rival in range(len(scores)):
-                scores[rival, item] -= penalty
-    if desk.summary[0]["past"]:  # JODIE's odds of staying are against all other items together
-        last, others = desk.past[1]["item"], 1e-300
+        for baseline in range(len(scores) if linked["past"] else 0):
+            scores[baseline, item] -= penalty
+    if history.summary[0]["distinct"]:  # JODIE's odds of staying are against all other items together
+        last, others = history.past[1]["item"], 1e-300
         for item in range(scores.shape[1]):
             others += np.exp(scores[_JODIE, item]) if item != last else 0.0
-        scores[_JODIE, last] = np.log(others) + desk.summary[0]["stay"] - penalty
+        scores[_JODIE, last] = np.log(others) + user.logits[0]["stay"] - penalty
 
 
 @kernel
-def _rank(scores: Doubles, item: int, ranks: Ints, best: Ints) -> None:
+def _rank(scores: Doubles, item: int, ranks: Ints, best: Ints, best_scores: Doubles) -> None:
     """A tie counts against the right item."""
-    for rival in range(len(scores)):
-        row, top, cut, rank = scores[rival], best[rival], -np.inf, 0
-        for other in range(len(row)):
-            rank += row[other] >= row[item]
-            if row[other] > cut:
-                place = len(top) - 1
-                while place and (top[place - 1] < 0 or row[top[place - 1]] < row[other]):
-                    top[place] = top[place - 1]
-                    place -= 1
-                top[place] = other
-                cut = row[top[-1]] if top[-1] >= 0 else -np.inf
-        ranks[rival] = rank if row[item] > -np.inf else 0
+    for baseline in range(len(scores)):
+        row, size, rank = scores[baseline], 0, 0
+        for other, score in enumerate(row):
+            rank += score >= row[item]
+            if score > -np.inf:
+                size = insert(best_scores, best[baseline], size, score, other)
+        ranks[baseline] = rank if row[item] > -np.inf else 0

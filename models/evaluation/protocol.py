@@ -10,7 +10,7 @@ from ...storage.feedback import TARGET
 from ...storage.graph.graph import Graph
 from ...storage.ledger.ledger import Ledger
 from ..progress import Progress, silent
-from ..ranking.ranker import Ranker
+from ..ranking.pipeline import Ranker
 from ..state.state import State
 from ..state.version import Version
 from . import baselines, metrics
@@ -34,7 +34,7 @@ def evaluate(
     validation: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Figures by query time, model and split. The rivals use the embeddings of the first of `versions`."""
+    """Figures by query time, model and split. The baselines use the embeddings of the first of `versions`."""
     graph = ledger.graph
     trained, start, stop = cuts(graph.size, validation)
     edges = targets_in(graph, start, stop, sample)
@@ -77,7 +77,7 @@ def _answer(
     shared = State.of(ledger, versions[0]).shared
     states = [State(shared, version, trained) for version in versions]
     rankers = [Ranker(state) for state in states]
-    others, models = baselines.Rivals(rankers[0], k), len(versions) + len(baselines.NAMES)
+    others, models = baselines.Baselines(rankers[0], k), len(versions) + len(baselines.NAMES)
     ranks = np.zeros((len(questions), models), np.int32)
     shown = np.zeros((len(QUERY_TIMES), models, len(ledger.graph.items) + 1), np.bool_)
     for number, (question, query, item) in enumerate(ask(states, questions)):

@@ -8,7 +8,7 @@ import numpy as np
 from ...storage.compute.arrays import Indexes, Ints, Longs
 from ...storage.feedback import TARGET
 from ...storage.graph.graph import Graph
-from ..ranking.ranker import Query
+from ..ranking.query import Query
 from ..state.state import State
 
 

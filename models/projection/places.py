@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints, Mask
-from ..ranking.columns import Column
-from ..ranking.network import linear_network
-from ..ranking.ranker import Query, Ranker
+from ..ranking.pipeline import Ranker
+from ..ranking.query import Query
+from ..ranking.scorer import linear_weights, scorer_of
 from ..state.state import State
 
 LANDMARKS = 500
 _NEAREST = 3  # landmarks, for an item that is not one
 _PREDICTED = 5  # items, for a user
 _MEMORY = 30  # events
-_JODIE = linear_network({Column.JODIE: 1.0, Column.ITEM_SLOW: 1.0})
+_JODIE = scorer_of(linear_weights(jodie=1.0, item_slow=1.0))
 
 
 class Projection(NamedTuple):

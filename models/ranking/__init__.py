@@ -1,1 +1,1 @@
-"""From a history to a ranked list: evidence, candidates, features, then a small network."""
+"""From a query to a ranked list. Start at `pipeline`, which calls the stages in order."""

@@ -8,77 +8,69 @@ from ...storage.compute.arrays import Doubles, Floats, Ints
 from ...storage.compute.kernels import kernel
 from ..signals import links
 from ..signals.counts import Counts
-from .columns import Column
-from .desk import CANDIDATES, Desk
-from .evidence import FAR, SOURCES, link_scale, own_share, support_needed
-from .features import blend, log_totals
-from .ranker import Query, Ranker
+from .features import heuristic_parts, log_totals
+from .history_features import FAR, RECENT_ITEMS, HistoryFeatures, link_share, repeat_share, support_needed
+from .pipeline import Ranker, in_rounds
+from .query import Query
+from .scorer import FEATURES, ROWS, score
 
-_PREFIXES = {
-    "history": ("PAIR",),
-    "transition": ("NEXT", "PREVIOUS"),
-    "cooccurrence": ("AHEAD", "BEHIND"),
-    "trending": ("ITEM",),
-    "category": ("CATEGORY",),
-    "jodie": ("JODIE", "TUNED"),
-    "ctdne": ("CTDNE",),
-    "encoder": ("ENCODER",),
+_PARTS = "history", "transition", "cooccurrence", "trending"  # the groups of `heuristic_parts`
+_GROUPS = {
+    group: np.array([ROWS[name] for name, feature in FEATURES.items() if feature.group == group])
+    for group in (*_PARTS, *(feature.group for feature in FEATURES.values() if feature.group))
 }
-_SIGNALS = {name: np.array([c for c in Column if c.name.startswith(starts)]) for name, starts in _PREFIXES.items()}
-_BLENDED = 4  # the first signals, which `Column.BLEND` is made of
 _PAST_ITEMS = 3
+_BEFORE = 0.5  # the pull of an item that the candidate occurs before, beside one that it occurs after
 
 
 class Explanation(NamedTuple):
-    signals: dict[str, float]  # what each adds to the log-odds over a typical candidate, largest first
+    signals: dict[str, float]  # what each group adds to the log-odds over a typical candidate, largest first
     past_items: list[int]  # the items of the history that point to it most
 
 
 def explain(ranker: Ranker, query: Query, items: Ints) -> list[Explanation]:
-    """A signal's weight is the score lost when its features are replaced by their mean over the query's candidates."""
-    count = ranker.lay_out(query._replace(candidates=None))
-    typical = ranker.desk.features[:, : max(count, 1)].mean(axis=1, keepdims=True)
+    """A group's weight is the score lost when its features are replaced by their mean over the query's candidates."""
+    count, features = len(ranker.featurize(query._replace(candidates=None))), ranker.buffers.features
+    typical = features[:, : max(count, 1)].mean(axis=1, keepdims=True)
     explanations: dict[int, Explanation] = {}
-    for chunk in np.split(items, range(CANDIDATES, len(items), CANDIDATES)):
-        count = ranker.lay_out(query._replace(candidates=chunk))
-        desk, pulls, parts = (
-            ranker.desk,
-            np.zeros((count, SOURCES), np.float32),
-            np.zeros((_BLENDED, count), np.float32),
-        )
-        _trace(desk, ranker.state.signals.counts, pulls, parts)
-        weights = _weigh(ranker, count, typical, parts).T.round(3).tolist()
+    for chunk in in_rounds(items):
+        found, history = ranker.featurize(query._replace(candidates=chunk)), ranker.history
+        pulls, parts = np.zeros((len(found), RECENT_ITEMS), np.float32), np.zeros((len(_PARTS), len(found)), np.float32)
+        _trace(history, ranker.state.signals.counts, found, features, pulls, parts)
+        weights = _weigh(ranker, len(found), typical, parts).T.round(3).tolist()
         strongest = (-pulls).argsort(axis=1, kind="stable")[:, :_PAST_ITEMS]
-        sources = np.where(np.take_along_axis(pulls, strongest, 1) > 0, desk.past["item"][strongest + 1], -1).tolist()
-        for item, row, past in zip(desk.candidates[:count].tolist(), weights, sources, strict=True):
-            signals = sorted(zip(_SIGNALS, row, strict=True), key=lambda pair: -pair[1])
+        cited = np.where(np.take_along_axis(pulls, strongest, 1) > 0, history.past["item"][strongest + 1], -1).tolist()
+        for item, row, past in zip(found.tolist(), weights, cited, strict=True):
+            signals = sorted(zip(_GROUPS, row, strict=True), key=lambda pair: -pair[1])
             explanations[item] = Explanation({n: w for n, w in signals if w}, [each for each in past if each >= 0])
     return [explanations[item] for item in items.tolist()]
 
 
 def _weigh(ranker: Ranker, count: int, typical: Floats, parts: Floats) -> Doubles:
-    features, network = ranker.desk.features[:, :count], ranker.state.version.ranker
-    actual, full, losses = features.copy(), ranker.score(network, count), []
-    for columns in (*_SIGNALS.values(), np.array([Column.BLEND])):
-        features[columns] = typical[columns]
-        losses.append(full - ranker.score(network, count))
+    """[groups, candidates]. What the heuristic score adds is divided among the groups of its parts."""
+    features, logits = ranker.buffers.features[:, :count], ranker.buffers.logits[0, :count]
+    score(ranker.scorer, ranker.buffers, count)
+    actual, full, losses = features.copy(), logits.copy(), []
+    for rows in (*_GROUPS.values(), np.array([ROWS["heuristic_score"]])):
+        features[rows] = typical[rows]
+        score(ranker.scorer, ranker.buffers, count)
+        losses.append(full - logits)
         features[:] = actual
     weights = np.array(losses[:-1], np.float64)
-    weights[:_BLENDED] += losses[-1] * parts / np.maximum(parts.sum(axis=0), 1e-30)
+    weights[: len(_PARTS)] += losses[-1] * parts / np.maximum(parts.sum(axis=0), 1e-30)
     return weights
 
 
 @kernel
-def _trace(desk: Desk, counts: Counts, pulls: Floats, parts: Floats) -> None:
-    """For each candidate, how hard each recent item pulls towards it, and each signal's part in its blend."""
-    summary = desk.summary[0]
-    for slot in range(summary["candidates"]):
-        item = desk.candidates[slot]
-        parts[0, slot], parts[1, slot], parts[2, slot], parts[3, slot] = blend(desk, slot, log_totals(counts))
-        for row in range(1, min(summary["past"], SOURCES) + 1):
-            source = desk.past[row]["item"]
-            table, support = counts.items[source]["links"], support_needed(counts, source)
-            linked = links.weight_of(counts.links, table, links.AHEAD, item, support)
-            linked += 0.5 * links.weight_of(counts.links, table, links.BEHIND, item, support)
-            linked *= link_scale(counts, source) * FAR**row
-            pulls[slot, row - 1] = 1 + own_share(desk.past[row]) if source == item else min(linked, 1.0)
+def _trace(
+    history: HistoryFeatures, counts: Counts, items: Ints, features: Floats, pulls: Floats, parts: Floats
+) -> None:
+    """For each candidate, how hard each recent item pulls towards it, and the parts of its heuristic score."""
+    for slot, item in enumerate(items):
+        for part, share in enumerate(heuristic_parts(history, item, features, slot, log_totals(counts))):
+            parts[part, slot] = share
+        for back in range(1, min(history.summary[0]["distinct"], RECENT_ITEMS) + 1):
+            source, support = history.past[back]["item"], support_needed(counts, history.past[back]["item"])
+            linked = link_share(counts, source, links.AHEAD, item, support)
+            linked = (linked + _BEFORE * link_share(counts, source, links.BEHIND, item, support)) * FAR**back
+            pulls[slot, back - 1] = 1 + repeat_share(history.past[back]) if source == item else min(linked, 1.0)

@@ -1,71 +1,142 @@
-"""The ranker's counted features: their one definition, for serving and for training."""
+"""The third stage: how a feature is declared, and the features that need no trained model.
+
+Serving and training both use this one definition. Versions store features by name, so a table may be in any order, and
+a released name keeps its meaning.
+"""
+
+from enum import IntEnum
+from typing import Self
 
 import numpy as np
 
-from ...storage.compute.arrays import Floats, Rows
-from ...storage.compute.kernels import inlined, shared
+from ...storage.compute.arrays import Floats, Ints, Rows, read_only
+from ...storage.compute.kernels import inlined, kernel, shared
 from ...storage.compute.simd import LANES, load, prefetch, rough_log2, splat, store
 from ..signals import links, pairs
 from ..signals.counts import Counts, prefetch_item
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count, log_total
-from .columns import FIRST_PLAIN, FIRST_SHARE, FLOOR, Column
-from .desk import Desk, place_of
-from .evidence import CROWD, cooccurrence_share, link_scale, own_share, support_needed, transition_share
+from . import history_features as read
+from .history_features import AFTER, BEFORE, HistoryFeatures, link_share, row_of
 
-_NEVER = 1e9  # seconds
-_LAST_PLACES = 20.0  # a handicap that puts a candidate after those that have none
+AMOUNT, SHARE, PLAIN = 1.0, 1e-4, 0.0
+"""The transforms. An amount or a share x becomes log2(x + this number), and a plain feature stays as it is."""
+
+_NEVER, _FAR_BACK = 1e9, 2_048  # the seconds and the events since something that has not happened
+_TRANSITIONS, _COOCCURRENCE, _TRENDING, _HEURISTIC_SCALE = 0.4, 0.5, 0.05, 10  # the heuristic score's weights
 
 
-@inlined
-def category_share(shares: Floats, topics: int) -> float:
-    """How much of the recent history is in an item's categories, from 0 to 1."""
-    total, bits, rest = 0.0, 0, np.uint64(topics)
-    while rest:
-        lowest = rest & (~rest + np.uint64(1))
-        total += shares[(np.float32(lowest).view(np.int32) >> 23) - 127]  # the exponent is the bit's position
-        bits, rest = bits + 1, rest ^ lowest
-    return total / max(bits, 1)
+class Feature(IntEnum):
+    """A table of features, each with its transform and its group in explanations. A member's value is its row."""
+
+    transform: float
+    group: str | None
+
+    def __new__(cls, transform: float, group: str | None = None) -> Self:
+        feature = int.__new__(cls, len(cls))
+        feature._value_, feature.transform, feature.group = len(cls), transform, group
+        return feature
+
+
+class SignalFeature(Feature):
+    """PAIR is the user with the candidate, ITEM the candidate, and LAST the user's last item."""
+
+    PAIR_COUNT = AMOUNT, "history"
+    PAIR_SECONDS = AMOUNT, "history"  # since its last event
+    PAIR_EVENTS = AMOUNT, "history"  # the user's, since then
+    PAIR_RANK = AMOUNT, "history"  # the user's distinct items, since then
+    PAIR_PERIOD = AMOUNT, "history"  # the mean seconds from one of its sessions to the next
+    PAIR_SESSIONS = AMOUNT, "history"
+    PAIR_BEFORE_LAST = AMOUNT, "history"  # seconds from its last event to the user's
+    PAIR_OVERTAKEN = AMOUNT, "history"  # seconds from its last event to the item's
+    ITEM_COUNT = AMOUNT, "trending"  # people who like it
+    ITEM_SECONDS = AMOUNT, "trending"  # since its last event
+    ITEM_EVENTS = AMOUNT, "trending"  # the stream's, since then
+    ITEM_AGE = AMOUNT, "trending"
+    USER_COUNT = AMOUNT
+    USER_SECONDS = AMOUNT
+    USER_GAP = AMOUNT  # seconds between the last two events
+    USER_SESSION = AMOUNT  # events in the current session
+    USER_BASKET = AMOUNT  # events at the time of the last one
+    USER_RUN = AMOUNT  # events in a row on the last item
+    LAST_COUNT = AMOUNT
+    PAIR_SHORT_TERM = SHARE, "history"  # recency: its events, faded by those since
+    PAIR_LONG_TERM = SHARE, "history"
+    PAIR_FOLLOWS = SHARE, "history"  # how often this user went to it from the last item
+    PAIR_NEARBY = SHARE, "history"  # or soon after one of the last few
+    PAIR_HOUR = SHARE, "history"  # its events, faded by time
+    PAIR_DAY = SHARE, "history"
+    USER_FORWARD = SHARE  # how usual the user's last transitions are
+    USER_BACKWARD = SHARE  # and their reverses
+    TRANSITION_NEXT = SHARE, "transition"
+    TRANSITION_NEXT_BUT_ONE = SHARE, "transition"
+    TRANSITION_PREVIOUS = SHARE, "transition"
+    OCCURS_AFTER_LAST = SHARE, "cooccurrence"
+    OCCURS_AFTER_NEAR = SHARE, "cooccurrence"  # the last few items
+    OCCURS_AFTER_FAR = SHARE, "cooccurrence"  # all the recent ones
+    OCCURS_BEFORE_LAST = SHARE, "cooccurrence"
+    OCCURS_BEFORE_NEAR = SHARE, "cooccurrence"
+    OCCURS_BEFORE_FAR = SHARE, "cooccurrence"
+    HEURISTIC_SCORE = SHARE  # explanations divide it among the groups of its parts
+    PAIR_SEEN = PLAIN, "history"
+    PAIR_LAST = PLAIN, "history"
+    PAIR_IN_SESSION = PLAIN, "history"
+    PAIR_VALUE = PLAIN, "history"
+    PAIR_FIRST_TYPE = PLAIN, "history"  # whether its last event is of the version's first type
+    PAIR_SECOND_TYPE = PLAIN, "history"
+    PAIR_THIRD_TYPE = PLAIN, "history"
+    ITEM_FAST = PLAIN, "trending"  # the logs of its faded counts
+    ITEM_MEDIUM = PLAIN, "trending"
+    ITEM_SLOW = PLAIN, "trending"
+    ITEM_ENTRY = PLAIN, "trending"  # among users' first events
+    ITEM_NOVEL = PLAIN, "trending"  # among first-time pairs
+    ITEM_REPEATS = PLAIN, "trending"
+    ITEM_VALUE = PLAIN, "trending"
+    USER_REPEATS = PLAIN
+    USER_STAYS = PLAIN  # how often an event was on the same item as the one before, lately
+    USER_POPULARITY = PLAIN  # of the recent items
+    LAST_POPULARITY = PLAIN
+    LAST_TYPE = PLAIN
+    LAST_VALUE = PLAIN
+    CATEGORY_LAST = PLAIN, "category"  # whether the last item has all its categories
+    CATEGORY_RECENT = PLAIN, "category"
+
+
+def transforms_of(table: type[Feature]) -> Floats:
+    return read_only(np.array([feature.transform for feature in table], np.float32))
+
+
+_TRANSFORMS = transforms_of(SignalFeature)
+
+
+@kernel
+def transform(features: Floats, transforms: Floats, count: int) -> None:
+    """Apply a table's transforms to its first `count` candidates, once their raw values are written."""
+    for row, offset in enumerate(transforms):
+        for block in range(0, count if offset != PLAIN else 0, LANES):
+            store(features, row, block, rough_log2(load(features, row, block) + splat(offset)))
 
 
 @shared
-def describe(desk: Desk, counts: Counts, listings: Rows) -> None:
-    summary, features, everything = desk.summary[0], desk.features, log_totals(counts)
-    last_topics = listings[desk.past[1]["item"]]["topics"] if summary["past"] else np.uint64(0)
-    for item in desk.candidates[: summary["candidates"]]:
+def featurize(history: HistoryFeatures, counts: Counts, listings: Rows, items: Ints, out: Floats) -> None:
+    """Write `out[feature, slot]` for each `SignalFeature` and each candidate `items[slot]`."""
+    summary, everything = history.summary[0], log_totals(counts)
+    last_topics = listings[history.past[1]["item"]]["topics"] if summary["distinct"] else np.uint64(0)
+    for item in items:
         prefetch_item(counts, item)
         if summary["count"] > summary["events"]:
             prefetch(counts.pairs, pairs.home(counts.pairs, summary["holder"], item), 0)
-    for slot in range(summary["candidates"]):
-        topics = listings[desk.candidates[slot]]["topics"]
-        features[Column.CATEGORY_RECENT, slot] = category_share(desk.topics, topics)
-        features[Column.CATEGORY_LAST, slot] = topics != 0 and topics & last_topics == topics
-        _describe_pair(desk, counts, slot)
-        _describe_item(desk, counts, slot)
-        _describe_links(desk, slot, everything)
-        if summary["passed"] >= 0:
-            _describe_passed(desk, counts, slot)
-        desk.handicaps[slot] = _handicap(desk, counts, slot)
-    for block in range(0, summary["candidates"], LANES):
-        _describe_user(desk, counts, block)
-        for column in range(FIRST_PLAIN):
-            floor = splat(1.0 if column < FIRST_SHARE else FLOOR)
-            store(features, column, block, rough_log2(load(features, column, block) + floor))
-
-
-@inlined
-def _handicap(desk: Desk, counts: Counts, slot: int) -> float:
-    """What no network can be trusted to learn, since a log may hold no example of it.
-
-    An item that at most one person likes comes after the others, except for those who have met it, and where there
-    are so few users that one person's links are all there is to go by. An item also loses the share of its likes that
-    were taken back, since the links that those made remain.
-    """
-    item, evidence = counts.items[desk.candidates[slot]], desk.evidence[place_of(desk, desk.candidates[slot])]
-    if desk.features[Column.PAIR_SEEN, slot]:
-        return 0.0
-    linked = transition_share(evidence) + cooccurrence_share(evidence) > 0
-    alone = item["people"] < (1 if linked and counts.totals[0]["people"] < CROWD else 2)
-    return _LAST_PLACES * alone + (np.log1p(item["withdrawn"] / (item["people"] + 0.01)) if item["withdrawn"] else 0.0)
+    for slot, item in enumerate(items):
+        topics = listings[item]["topics"]
+        out[SignalFeature.CATEGORY_RECENT, slot] = read.category_share(history, topics)
+        out[SignalFeature.CATEGORY_LAST, slot] = topics != 0 and topics & last_topics == topics
+        _of_pair(history, counts, item, out, slot)
+        _of_item(summary["at"], counts, item, out, slot)
+        _of_links(history, counts, item, out, slot)
+        own, transitions, cooccurrence, trending = heuristic_parts(history, item, out, slot, everything)
+        out[SignalFeature.HEURISTIC_SCORE, slot] = _HEURISTIC_SCALE * (own + transitions + cooccurrence + trending)
+    for block in range(0, len(items), LANES):
+        _of_user(history, counts, out, block)
+    transform(out, _TRANSFORMS, len(items))
 
 
 @inlined
@@ -74,81 +145,92 @@ def _squashed(value: float) -> float:
 
 
 @inlined
-def _describe_pair(desk: Desk, counts: Counts, slot: int) -> None:
-    summary, features, item = desk.summary[0], desk.features, desk.candidates[slot]
-    row = desk.evidence[place_of(desk, item)]["past"]
-    past, count = desk.past[row], desk.past[row]["count"]
-    if summary["count"] > summary["events"]:
-        count = pairs.count_in(pairs.facts_of(counts.pairs, summary["holder"], item))
-    features[Column.PAIR_COUNT, slot] = count
-    features[Column.PAIR_SEEN, slot] = count > 0
-    features[Column.PAIR_SECONDS, slot] = max(0.0, summary["at"] - past["last_time"]) if row else _NEVER
-    features[Column.PAIR_EVENTS, slot] = past["position"] if row else 2_048
-    features[Column.PAIR_RANK, slot] = row - 1 if row else 2_048
-    features[Column.PAIR_PERIOD, slot] = (past["last_time"] - past["first_time"]) / max(past["visits"] - 1, 1)
-    features[Column.PAIR_VISITS, slot] = past["visits"]
-    features[Column.PAIR_RECENT, slot] = past["recent"]
-    features[Column.PAIR_HABIT, slot] = past["habit"]
-    features[Column.PAIR_FOLLOWS, slot] = past["follows"]
-    features[Column.PAIR_NEARBY, slot] = past["nearby"]
-    features[Column.PAIR_HOUR, slot] = past["hour"]
-    features[Column.PAIR_DAY, slot] = past["day"]
-    features[Column.PAIR_BEFORE_LAST, slot] = summary["last_time"] - past["last_time"] if row else _NEVER
-    features[Column.PAIR_OVERTAKEN, slot] = max(0.0, counts.items[item]["last_time"] - past["last_time"]) * (row > 0)
-    features[Column.PAIR_LAST, slot] = row == 1
-    features[Column.PAIR_IN_VISIT, slot] = (row > 0) & (past["position"] < summary["visit"])
-    features[Column.PAIR_VALUE, slot] = _squashed(past["value"])
-    features[Column.PAIR_FIRST_TYPE, slot] = past["type"] == 1
-    features[Column.PAIR_SECOND_TYPE, slot] = past["type"] == 2
-    features[Column.PAIR_THIRD_TYPE, slot] = past["type"] == 3
+def _of_pair(history: HistoryFeatures, counts: Counts, item: int, out: Floats, slot: int) -> None:
+    summary, row, count = history.summary[0], read.past_row(history, item), read.pair_count(history, counts, item)
+    past, time = history.past[row], history.past[row]["last_time"]
+    out[SignalFeature.PAIR_COUNT, slot] = count
+    out[SignalFeature.PAIR_SEEN, slot] = count > 0
+    out[SignalFeature.PAIR_SECONDS, slot] = max(0.0, summary["at"] - time) if row else _NEVER
+    out[SignalFeature.PAIR_EVENTS, slot] = past["position"] if row else _FAR_BACK
+    out[SignalFeature.PAIR_RANK, slot] = row - 1 if row else _FAR_BACK
+    out[SignalFeature.PAIR_PERIOD, slot] = (time - past["first_time"]) / max(past["sessions"] - 1, 1)
+    out[SignalFeature.PAIR_SESSIONS, slot] = past["sessions"]
+    out[SignalFeature.PAIR_SHORT_TERM, slot] = past["short_term"]
+    out[SignalFeature.PAIR_LONG_TERM, slot] = past["long_term"]
+    out[SignalFeature.PAIR_FOLLOWS, slot] = past["follows"]
+    out[SignalFeature.PAIR_NEARBY, slot] = past["nearby"]
+    out[SignalFeature.PAIR_HOUR, slot] = past["hour"]
+    out[SignalFeature.PAIR_DAY, slot] = past["day"]
+    out[SignalFeature.PAIR_BEFORE_LAST, slot] = summary["last_time"] - time if row else _NEVER
+    out[SignalFeature.PAIR_OVERTAKEN, slot] = max(0.0, counts.items[item]["last_time"] - time) * (row > 0)
+    out[SignalFeature.PAIR_LAST, slot] = row == 1
+    out[SignalFeature.PAIR_IN_SESSION, slot] = (row > 0) & (past["position"] < summary["session"])
+    out[SignalFeature.PAIR_VALUE, slot] = _squashed(past["value"])
+    out[SignalFeature.PAIR_FIRST_TYPE, slot] = past["type"] == 1
+    out[SignalFeature.PAIR_SECOND_TYPE, slot] = past["type"] == 2
+    out[SignalFeature.PAIR_THIRD_TYPE, slot] = past["type"] == 3
 
 
 @inlined
-def _describe_item(desk: Desk, counts: Counts, slot: int) -> None:
-    features, at, ticks = desk.features, desk.summary[0]["at"], counts.totals[0]["ticks"]
-    item = counts.items[desk.candidates[slot]]
-    features[Column.ITEM_COUNT, slot] = item["people"]
-    features[Column.ITEM_SECONDS, slot] = max(0.0, at - item["last_time"]) if item["events"] else _NEVER
-    features[Column.ITEM_EVENTS, slot] = ticks - item["last_tick"]
-    features[Column.ITEM_AGE, slot] = max(0.0, at - item["first_time"]) if item["events"] else 0.0
-    features[Column.ITEM_FAST, slot] = log_count(item["fast"], ticks, FAST)
-    features[Column.ITEM_MEDIUM, slot] = log_count(item["medium"], ticks, MEDIUM)
-    features[Column.ITEM_SLOW, slot] = log_count(item["slow"], ticks, SLOW)
-    features[Column.ITEM_ENTRY, slot] = log_count(item["entry"], ticks, SLOW)
-    features[Column.ITEM_NOVEL, slot] = log_count(item["novel"], ticks, MEDIUM)
-    features[Column.ITEM_REPEATS, slot] = item["repeats"] / (item["events"] + 2.0)
-    features[Column.ITEM_VALUE, slot] = item["value"]
+def _of_item(at: float, counts: Counts, item: int, out: Floats, slot: int) -> None:
+    node, ticks = counts.items[item], counts.totals[0]["ticks"]
+    out[SignalFeature.ITEM_COUNT, slot] = node["people"]
+    out[SignalFeature.ITEM_SECONDS, slot] = max(0.0, at - node["last_time"]) if node["events"] else _NEVER
+    out[SignalFeature.ITEM_EVENTS, slot] = ticks - node["last_tick"]
+    out[SignalFeature.ITEM_AGE, slot] = max(0.0, at - node["first_time"]) if node["events"] else 0.0
+    out[SignalFeature.ITEM_FAST, slot] = log_count(node["fast"], ticks, FAST)
+    out[SignalFeature.ITEM_MEDIUM, slot] = log_count(node["medium"], ticks, MEDIUM)
+    out[SignalFeature.ITEM_SLOW, slot] = log_count(node["slow"], ticks, SLOW)
+    out[SignalFeature.ITEM_ENTRY, slot] = log_count(node["entry"], ticks, SLOW)
+    out[SignalFeature.ITEM_NOVEL, slot] = log_count(node["novel"], ticks, MEDIUM)
+    out[SignalFeature.ITEM_REPEATS, slot] = node["repeats"] / (node["events"] + 2.0)  # shrunk where events are few
+    out[SignalFeature.ITEM_VALUE, slot] = node["value"]
 
 
 @inlined
-def _describe_links(desk: Desk, slot: int, everything: tuple[float, float]) -> None:
-    features, evidence = desk.features, desk.evidence[place_of(desk, desk.candidates[slot])]
-    features[Column.NEXT, slot] = evidence["next"]
-    features[Column.NEXT_BUT_ONE, slot] = evidence["next_but_one"]
-    features[Column.PREVIOUS, slot] = evidence["previous"]
-    features[Column.AHEAD_LAST, slot] = evidence["ahead_last"]
-    features[Column.AHEAD_NEAR, slot] = evidence["ahead_near"]
-    features[Column.AHEAD_FAR, slot] = evidence["ahead_far"]
-    features[Column.BEHIND_LAST, slot] = evidence["behind_last"]
-    features[Column.BEHIND_NEAR, slot] = evidence["behind_near"]
-    features[Column.BEHIND_FAR, slot] = evidence["behind_far"]
-    own, transition, cooccurrence, trending = blend(desk, slot, everything)
-    features[Column.BLEND, slot] = 10 * (own + transition + cooccurrence + trending)
+def _of_links(history: HistoryFeatures, counts: Counts, item: int, out: Floats, slot: int) -> None:
+    linked, low = history.linked[row_of(history, item)], history.summary[0]["low_rated"]
+    out[SignalFeature.TRANSITION_NEXT, slot] = linked["next"]
+    out[SignalFeature.TRANSITION_NEXT_BUT_ONE, slot] = linked["next_but_one"]
+    out[SignalFeature.TRANSITION_PREVIOUS, slot] = linked["previous"]
+    out[SignalFeature.OCCURS_AFTER_LAST, slot] = linked["last"][AFTER]
+    out[SignalFeature.OCCURS_AFTER_NEAR, slot] = linked["near"][AFTER]
+    out[SignalFeature.OCCURS_AFTER_FAR, slot] = linked["far"][AFTER]
+    out[SignalFeature.OCCURS_BEFORE_LAST, slot] = linked["last"][BEFORE]
+    out[SignalFeature.OCCURS_BEFORE_NEAR, slot] = linked["near"][BEFORE]
+    out[SignalFeature.OCCURS_BEFORE_FAR, slot] = linked["far"][BEFORE]
+    # Somebody who rates their way through a list goes on from the last item, liked or not. That item brings no
+    # candidate and has no part in the heuristic score, so it only reorders what likes have led to.
+    if low >= 0:
+        support = read.support_needed(counts, low)
+        out[SignalFeature.TRANSITION_NEXT_BUT_ONE, slot] = linked["next"]
+        out[SignalFeature.TRANSITION_NEXT, slot] = link_share(counts, low, links.NEXT, item, support)
+        out[SignalFeature.TRANSITION_PREVIOUS, slot] = link_share(counts, low, links.PREVIOUS, item, support)
+        out[SignalFeature.OCCURS_AFTER_LAST, slot] = link_share(counts, low, links.AHEAD, item, support)
+        out[SignalFeature.OCCURS_BEFORE_LAST, slot] = link_share(counts, low, links.BEHIND, item, support)
 
 
 @inlined
-def _describe_passed(desk: Desk, counts: Counts, slot: int) -> None:
-    """Somebody who rates their way through a list goes on from the last item, liked or not.
-
-    That item proposes no candidate and has no part in the blend, so it only reorders what likes have led to.
-    """
-    features, item, passed = desk.features, desk.candidates[slot], desk.summary[0]["passed"]
-    row, scale, support = counts.items[passed]["links"], link_scale(counts, passed), support_needed(counts, passed)
-    features[Column.NEXT_BUT_ONE, slot] = features[Column.NEXT, slot]
-    features[Column.NEXT, slot] = scale * links.weight_of(counts.links, row, links.NEXT, item, support)
-    features[Column.PREVIOUS, slot] = scale * links.weight_of(counts.links, row, links.PREVIOUS, item, support)
-    features[Column.AHEAD_LAST, slot] = scale * links.weight_of(counts.links, row, links.AHEAD, item, support)
-    features[Column.BEHIND_LAST, slot] = scale * links.weight_of(counts.links, row, links.BEHIND, item, support)
+def _of_user(history: HistoryFeatures, counts: Counts, out: Floats, block: int) -> None:
+    """These are the same for every candidate, so a block of `LANES` is written at once."""
+    summary, known = history.summary[0], history.summary[0]["distinct"] > 0
+    last, idle = history.past[1 if known else 0], max(0.0, summary["at"] - summary["last_time"])
+    node, ticks = counts.items[last["item"]], counts.totals[0]["ticks"]
+    store(out, SignalFeature.USER_COUNT, block, splat(summary["count"]))
+    store(out, SignalFeature.USER_SECONDS, block, splat(idle if known else _NEVER))
+    store(out, SignalFeature.USER_SESSION, block, splat(summary["session"]))
+    store(out, SignalFeature.USER_BASKET, block, splat(summary["basket"]))
+    store(out, SignalFeature.USER_RUN, block, splat(summary["run"]))
+    store(out, SignalFeature.USER_REPEATS, block, splat(summary["repeats"]))
+    store(out, SignalFeature.USER_POPULARITY, block, splat(summary["popularity"]))
+    store(out, SignalFeature.USER_GAP, block, splat(summary["gap"]))
+    store(out, SignalFeature.USER_STAYS, block, splat(summary["stays"]))
+    store(out, SignalFeature.USER_FORWARD, block, splat(summary["forward"]))
+    store(out, SignalFeature.USER_BACKWARD, block, splat(summary["backward"]))
+    store(out, SignalFeature.LAST_COUNT, block, splat(node["people"] if known else 0))
+    store(out, SignalFeature.LAST_POPULARITY, block, splat(log_count(node["slow"], ticks, SLOW) if known else 0))
+    store(out, SignalFeature.LAST_TYPE, block, splat(last["type"]))
+    store(out, SignalFeature.LAST_VALUE, block, splat(_squashed(last["value"])))
 
 
 @inlined
@@ -157,41 +239,17 @@ def log_totals(counts: Counts) -> tuple[float, float]:
 
 
 @inlined
-def blend(desk: Desk, slot: int, everything: tuple[float, float]) -> tuple[float, float, float, float]:
+def heuristic_parts(
+    history: HistoryFeatures, item: int, features: Floats, slot: int, everything: tuple[float, float]
+) -> tuple[float, float, float, float]:
     """A hand-made estimate of a candidate's probability, in parts: history, transitions, co-occurrence, trending."""
-    summary, features, evidence = desk.summary[0], desk.features, desk.evidence[place_of(desk, desk.candidates[slot])]
-    popular = np.exp(features[Column.ITEM_MEDIUM, slot] - np.float32(everything[0]))
-    popular += np.exp(features[Column.ITEM_SLOW, slot] - np.float32(everything[1]))
-    own = summary["repeats"] * own_share(desk.past[evidence["past"]])
-    crowd = (1 - summary["repeats"]) * (summary["seen_odds"] if features[Column.PAIR_SEEN, slot] else 1.0)
+    summary, linked = history.summary[0], history.linked[row_of(history, item)]
+    popular = np.exp(features[SignalFeature.ITEM_MEDIUM, slot] - np.float32(everything[0]))
+    popular += np.exp(features[SignalFeature.ITEM_SLOW, slot] - np.float32(everything[1]))
+    crowd = (1 - summary["repeats"]) * (summary["seen_odds"] if features[SignalFeature.PAIR_SEEN, slot] else 1.0)
     return (
-        own,
-        0.4 * crowd * transition_share(evidence),
-        0.5 * crowd * cooccurrence_share(evidence),
-        0.05 * crowd * popular,
+        summary["repeats"] * read.repeat_share(history.past[linked["past"]]),
+        _TRANSITIONS * crowd * read.transition_share(linked),
+        _COOCCURRENCE * crowd * read.cooccurrence_share(linked),
+        _TRENDING * crowd * popular,
     )
-
-
-@inlined
-def _describe_user(desk: Desk, counts: Counts, block: int) -> None:
-    summary, features, known = desk.summary[0], desk.features, desk.summary[0]["past"] > 0
-    last, ticks = desk.past[1 if known else 0], counts.totals[0]["ticks"]
-    item = counts.items[last["item"]]
-    for column, value in (
-        (Column.USER_COUNT.value, float(summary["count"])),
-        (Column.USER_SECONDS.value, max(0.0, summary["at"] - summary["last_time"]) if known else _NEVER),
-        (Column.USER_VISIT.value, float(summary["visit"])),
-        (Column.USER_BASKET.value, float(summary["basket"])),
-        (Column.USER_RUN.value, float(summary["run"])),
-        (Column.USER_REPEATS.value, np.float64(summary["repeats"])),
-        (Column.USER_POPULARITY.value, np.float64(summary["popularity"])),
-        (Column.USER_GAP.value, np.float64(summary["gap"])),
-        (Column.USER_STAYS.value, np.float64(summary["stays"])),
-        (Column.USER_FORWARD.value, np.float64(summary["forward"])),
-        (Column.USER_BACKWARD.value, np.float64(summary["backward"])),
-        (Column.LAST_COUNT.value, float(item["people"] * known)),
-        (Column.LAST_POPULARITY.value, log_count(item["slow"], ticks, SLOW) * known),
-        (Column.LAST_TYPE.value, float(last["type"])),
-        (Column.LAST_VALUE.value, _squashed(last["value"])),
-    ):
-        store(features, column, block, splat(value))

@@ -8,9 +8,11 @@ from ...storage.compute.arrays import Ints
 from ...storage.errors import ConflictError
 from ...storage.feedback import TARGET
 from ..state.state import State
-from .desk import CANDIDATES
-from .encoder import recent_rows
-from .ranker import NO_ITEMS, Query, Ranker, Ranking, joined
+from .candidates import CANDIDATES
+from .encoder_model import recent_rows
+from .pipeline import Ranker
+from .query import NO_ITEMS, Query
+from .rules import Ranking, joined
 
 Method = Literal["ranker", "ggsnn"]
 
@@ -65,7 +67,7 @@ def _emit(ranker: Ranker, query: Query, n: int, distinct: bool) -> Ranking:
     if (sequencer := ranker.state.version.networks.sequencer) is None:
         raise ConflictError("method: the live version has no GGS-NN; train one with `nextedge train --sequence`")
     vectors, eligible = ranker.state.jodie.vectors, ranker.rank(query, CANDIDATES // 2)
-    history, rows = recent_rows(ranker.desk, vectors), vectors.item_rows[eligible.items] - 1
+    history, rows = recent_rows(ranker.history, vectors.item_rows), vectors.item_rows[eligible.items] - 1
     chosen = np.isin(rows, sequencer.propose(history)) | (np.arange(len(rows)) < n)
     emitted, chances = sequencer.predict(history, rows[chosen], n, distinct)
     places = np.nonzero(emitted[:, None] == rows)[1]

@@ -12,13 +12,14 @@ import numpy as np
 from ...storage.catalogue.catalogue import Selection
 from ...storage.catalogue.terms import Condition
 from ...storage.compute.arrays import Floats, Ints
+from ...storage.compute.dense import dot
 from ...storage.compute.kernels import kernel
-from ...storage.compute.simd import load, total
 from ...storage.graph.graph import Graph
 from ..state.state import State
 
 EXACT = 4_096
 _ITEMS, _USERS_EACH = 16, 64  # a user's last items, and each one's last users
+_SPARE = 256  # more than are asked for, to choose among where links are few
 
 
 class Nearest(NamedTuple):
@@ -33,7 +34,7 @@ def similar_items(state: State, item: int, count: int, selection: Selection | No
     if len(rows) > EXACT:
         linked = counts.links[counts.items[item]["links"]]["item"]
         near = vectors.graph_items[statics.neighbours[vectors.item_rows[item]]] - 1
-        rows = np.concatenate([near[near >= 0], linked, counts.pool, _spare(graph, selection, count + 256)])
+        rows = np.concatenate([near[near >= 0], linked, counts.pool, _spare(graph, selection, count + _SPARE)])
         if not counts.items[item]["links"]:
             rows = np.concatenate([rows, _in_same_categories(graph, item)])
         if selection is not None:
@@ -69,7 +70,7 @@ def similar_users(state: State, user: int, count: int) -> Nearest:
     rows = np.arange(min(len(graph.users), EXACT + 1), dtype=np.int32)
     if len(rows) > EXACT:
         items = graph.edges.item[signals.by_user.of(user)[-_ITEMS:]].tolist()
-        latest = np.arange(max(0, signals.applied - count - 256), signals.applied)
+        latest = np.arange(max(0, signals.applied - count - _SPARE), signals.applied)
         rows = graph.edges.user[np.concatenate([*(signals.by_item.of(item)[-_USERS_EACH:] for item in items), latest])]
     rows = rows[(signals.by_user.spans["length"][rows] > 0) & (rows != user)]
     return _nearest(state.version.statics.users, vectors.user_rows, state.user_vectors, user, rows, count)
@@ -100,4 +101,4 @@ def _best(rows: Ints, scores: Floats, count: int) -> Nearest:
 @kernel
 def _dots(vectors: Floats, subject: int, rows: Ints, out: Floats) -> None:
     for index in range(len(rows)):
-        out[index] = total(load(vectors, subject, 0) * load(vectors, rows[index], 0))
+        out[index] = dot(vectors, subject, vectors, rows[index])

@@ -8,7 +8,9 @@ from ...storage.compute.simd import LANES
 from ...storage.feedback import CONTEXT, TARGET
 from ...storage.graph.graph import Edges, Graph
 from ...storage.system.memory import return_freed_memory
-from ..ctdne.embedding import CtdneOptions, Embedding, embed
+from ..ctdne.embedding import embed
+from ..ctdne.options import CtdneOptions
+from ..ctdne.skipgram import Embedding
 from ..history import positives, standing
 from ..jodie.cells import TYPES, initial_weights
 from ..jodie.training import Trainer

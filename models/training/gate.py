@@ -9,8 +9,8 @@ from ...storage.compute.arrays import Doubles
 from ..evaluation.metrics import DEPTH, rank_of, reciprocal
 from ..evaluation.queries import ask, at_own_time, likes_in
 from ..progress import Progress
-from ..ranking.network import hand_set_network
-from ..ranking.ranker import Ranker
+from ..ranking.pipeline import Ranker
+from ..ranking.scorer import HAND_SET
 from ..state.state import State
 from ..state.version import Version
 
@@ -28,8 +28,8 @@ class Verdict(NamedTuple):
 def judge(state: State, live: Version | None, start: int, stop: int, progress: Progress) -> Verdict:
     """`state` is under the new version and has seen at most `start` edges."""
     graph = state.graph
-    rival = live or replace(state.version, ranker=hand_set_network())
-    states = [state, State(state.shared, rival, start)]
+    incumbent = live or replace(state.version, ranker=HAND_SET)
+    states = [state, State(state.shared, incumbent, start)]
     rankers = [Ranker(each) for each in states]
     edges = likes_in(graph, start, stop, EVENTS)
     if live:
@@ -44,7 +44,7 @@ def judge(state: State, live: Version | None, start: int, stop: int, progress: P
         return Verdict(state.version, True, "no recent events were unseen by both versions", {"events": 0})
 
     new, old = reciprocal(ranks).T
-    return _compare(state.version, new, old) if live else _choose_first(state.version, rival, new, old)
+    return _compare(state.version, new, old) if live else _choose_first(state.version, incumbent, new, old)
 
 
 def _figures(new: Doubles, old: Doubles) -> str:

@@ -1,4 +1,4 @@
-"""Fitting the ranker: a softmax over each event's candidates, as the serving code lays them out."""
+"""Fitting the ranker: a softmax over each event's candidates, as the serving code retrieves and featurizes them."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from ...storage.compute.arrays import Floats
 from ..evaluation.queries import after_previous, ask, at_own_time, likes_in
 from ..progress import Progress
-from ..ranking.columns import COLUMNS, Column
-from ..ranking.network import HIDDEN, Network
-from ..ranking.ranker import Ranker
+from ..ranking.pipeline import Ranker
+from ..ranking.scorer import FEATURES, HIDDEN, ROWS
 from ..state.state import State
+from ..state.version import RankerWeights
 
 EVENTS = 60_000
 _EARLY = 0.2  # the share of events that are also asked just after the user's previous one
@@ -25,29 +25,29 @@ _FEWEST = 50  # lists
 
 
 class Lists(NamedTuple):
-    """The right item comes first, then the likeliest wrong ones by the blend, then a sample of the others."""
+    """The right item comes first, then the likeliest wrong ones by heuristic score, then a sample of the others."""
 
-    features: NDArray[np.float16]  # [lists, _LIST, COLUMNS]
+    features: NDArray[np.float16]  # [lists, _LIST, features]
     offsets: Floats  # the log of how many candidates each entry stands for
 
 
 def collect(state: State, start: int, stop: int, seed: int, progress: Progress) -> Lists:
-    """Lay out the events of a range, which the state then has passed. Those missing from the candidates are dropped."""
+    """Featurize the events of a range, which the state then has passed. Those not retrieved are dropped."""
     graph, ranker, random = state.graph, Ranker(state), np.random.default_rng(seed)
     edges = likes_in(graph, start, stop, EVENTS, seed)
     questions = at_own_time(edges) + after_previous(graph, edges[random.random(len(edges)) < _EARLY], start)
-    features = np.zeros((len(questions), _LIST, COLUMNS), np.float16)
+    features = np.zeros((len(questions), _LIST, len(FEATURES)), np.float16)
     offsets, lists = np.full((len(questions), _LIST), -1e4, np.float32), 0
     for number, (_, query, item) in enumerate(ask([state], questions)):
-        count, desk = ranker.lay_out(query), ranker.desk
-        found = (desk.candidates[:count] == item).nonzero()[0]
+        candidates = ranker.featurize(query)
+        count, found = len(candidates), (candidates == item).nonzero()[0]
         if len(found):
-            order = (-desk.features[Column.BLEND, :count]).argsort()
+            order = (-ranker.buffers.features[ROWS["heuristic_score"], :count]).argsort()
             order = order[order != found[0]]
             stride = max(1.0, (count - 1 - _HARD) / _SAMPLED)
             sampled = np.arange(_HARD + random.random() * stride, count - 1, stride).astype(np.intp)[:_SAMPLED]
             slots = np.concatenate([found, order[:_HARD], order[sampled]])
-            features[lists, : len(slots)] = desk.features.take(slots, 1).T
+            features[lists, : len(slots)] = ranker.buffers.features.take(slots, 1).T
             offsets[lists, : len(slots)] = 0.0
             offsets[lists, 1 + _HARD : len(slots)] = np.log(stride)
             lists += 1
@@ -57,7 +57,7 @@ def collect(state: State, start: int, stop: int, seed: int, progress: Progress) 
     return Lists(features[:lists], offsets[:lists])
 
 
-def fit(parts: list[Lists], seed: int, progress: Progress) -> Network | None:
+def fit(parts: list[Lists], seed: int, progress: Progress) -> RankerWeights | None:
     """None if there are too few lists to learn from. Empties `parts`, to free their memory."""
     lists = Lists._make(map(np.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
     parts.clear()
@@ -94,4 +94,5 @@ def fit(parts: list[Lists], seed: int, progress: Progress) -> Network | None:
         if step % 20 == 0:
             progress("Ranker", step / steps)
     first, second = (torch.cat([layer.weight.T, layer.bias[None]]).detach().numpy().copy() for layer in layers)
-    return Network(columns.astype(np.int32), scaling, first, second, torch.cat(output).detach().numpy())
+    names = np.take(list(FEATURES), columns).tolist()
+    return RankerWeights(names, scaling, first, second, torch.cat(output).detach().numpy())

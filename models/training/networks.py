@@ -11,7 +11,7 @@ from ...storage.graph.graph import Graph
 from ...storage.ids import digests
 from ..graphnets.descent import find_device
 from ..graphnets.history.histories import TooFewHistoriesError
-from ..graphnets.history.kinds import SEQUENCE, Wanted
+from ..graphnets.history.kinds import SEQUENCE, TrainingConfiguration
 from ..history import standing
 from ..progress import Progress
 from ..state.version import Version
@@ -26,17 +26,17 @@ class NetworkFitter:
     Torch has one generator for all threads, so nothing else may draw from it during a call.
     """
 
-    def __init__(self, graph: Graph, wanted: Wanted, seed: int, progress: Progress) -> None:
-        find_device(wanted.device)
-        self._graph, self._wanted, self._seed, self._progress = graph, wanted, seed, progress
+    def __init__(self, graph: Graph, configuration: TrainingConfiguration, seed: int, progress: Progress) -> None:
+        find_device(configuration.device)
+        self._graph, self._configuration, self._seed, self._progress = graph, configuration, seed, progress
         self._last: Version | None = None
 
     def with_encoder(self, version: Version, stop: int) -> Version:
         """Each call goes on from the last, so that a ranker fitted on one's scores can read the next one's."""
-        if (kind := self._wanted.encoder) and version.embedded:
+        if (kind := self._configuration.encoder) and version.embedded:
             from ..graphnets.history.encoders import Start, fit_encoder
 
-            vectors, device, start = version.statics.items[1:], self._wanted.device, None
+            vectors, device, start = version.statics.items[1:], self._configuration.device, None
             if last := self._last:  # rows are in order of digest, so a single new item moves the others
                 start = Start(last.extras[kind], rows_of(last.statics.item_digests, version.statics.item_digests) - 1)
             with suppress(TooFewHistoriesError):
@@ -46,10 +46,10 @@ class NetworkFitter:
         return version
 
     def with_sequencer(self, version: Version, stop: int) -> Version:
-        if self._wanted.sequence and version.embedded:
+        if self._configuration.sequence and version.embedded:
             from ..graphnets.history.sequence import fit_sequencer
 
-            catalogue, device = len(version.statics.item_digests), self._wanted.device
+            catalogue, device = len(version.statics.item_digests), self._configuration.device
             with suppress(TooFewHistoriesError):
                 sequencer = fit_sequencer(*self._events(version, stop), catalogue, device, self._seed, self._progress)
                 version = replace(version, extras=version.extras | {SEQUENCE: sequencer.tensors()})

@@ -19,9 +19,9 @@ from ...storage.errors import ConflictError
 from ...storage.graph.graph import Graph
 from ...storage.ledger.ledger import Ledger
 from ..evaluation.queries import likes_in
-from ..graphnets.history.kinds import NO_NETWORKS, Wanted
+from ..graphnets.history.kinds import NO_NETWORKS, TrainingConfiguration
 from ..progress import Progress, silent
-from ..ranking.network import hand_set_network
+from ..ranking.scorer import HAND_SET
 from ..signals.signals import Signals
 from ..state.shared import SharedState
 from ..state.state import State
@@ -46,7 +46,7 @@ def train(
     live: Version | None,
     *,
     embeddings: bool = True,
-    networks: Wanted = NO_NETWORKS,
+    networks: TrainingConfiguration = NO_NETWORKS,
     seed: int = 0,
     progress: Progress = silent,
 ) -> gate.Verdict:
@@ -70,7 +70,7 @@ def train(
             version = refreshing.result() if refreshing else version
     del embedder, examples
     version = fitter.with_sequencer(fitter.with_encoder(version, cuts[-1]), cuts[-1])
-    version = replace(version, ranker=ranker or hand_set_network(), until=float(graph.edges.time[cuts[-1] - 1]))
+    version = replace(version, ranker=ranker or HAND_SET, until=float(graph.edges.time[cuts[-1] - 1]))
     return gate.judge(State(shared, version, cuts[-1]), live, cuts[-1], stop, progress)
 
 

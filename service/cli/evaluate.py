@@ -10,7 +10,7 @@ from ...storage.errors import InputError
 from ...storage.files.destinations import PLOTS, check_destination
 from . import columns as named
 from .console import notes, progress_bars
-from .options import DeviceOption, EncoderOption, Encoding, EventTypesOption, Guests, Query, Seed, SkipBad
+from .options import DeviceOption, EncoderOption, Encoding, EventTypesOption, Guests, Seed, SkipBad, SqlQuery
 
 
 def evaluate(
@@ -27,7 +27,7 @@ def evaluate(
     seed: Seed = 0,
     skip_bad: SkipBad = False,
     encoding: Encoding = "utf-8",
-    query: Query = None,
+    query: SqlQuery = None,
     guest: Guests = None,
     user_column: named.UserColumn = None,
     item_column: named.ItemColumn = None,

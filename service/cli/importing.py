@@ -16,7 +16,7 @@ from ...storage.errors import InputError
 from ..engine.handover import wait_until_served
 from . import columns as named
 from .console import notes, out, progress_bars
-from .options import Encoding, Guests, Query, SkipBad, StoreOption
+from .options import Encoding, Guests, SkipBad, SqlQuery, StoreOption
 from .stores import opened
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def import_file(
     undo: Annotated[bool, typer.Option("--undo", help="Take back what importing this file added.")] = False,
     skip_bad: SkipBad = False,
     encoding: Encoding = "utf-8",
-    query: Query = None,
+    query: SqlQuery = None,
     guest: Guests = None,
     user_column: named.UserColumn = None,
     item_column: named.ItemColumn = None,

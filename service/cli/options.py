@@ -32,7 +32,7 @@ Device = Annotated[str, typer.Option(help="Where torch trains, such as cpu or cu
 Seed = Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out bad rows, where the default is to stop.")]
 Encoding = Annotated[str, typer.Option(help="Of a text file, such as cp1252, latin-1 or utf-16.")]
-Query = Annotated[
+SqlQuery = Annotated[
     str | None, typer.Option(metavar="SQL", help="Read the result of this DuckDB query on the table `file`.")
 ]
 Guests = Annotated[

@@ -8,8 +8,9 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from ...models.evaluation.metrics import DEPTH, rank_of, recall, reciprocal
-from ...models.ranking.network import trending_network
-from ...models.ranking.ranker import Query, Ranker
+from ...models.ranking.pipeline import Ranker
+from ...models.ranking.query import Query
+from ...models.ranking.scorer import TRENDING
 from ...storage.feedback import TARGET
 
 _PER_SECOND = 25.0
@@ -28,7 +29,7 @@ class Accuracy(TypedDict):
 class LiveAccuracy:
     def __init__(self) -> None:
         self._ranks: deque[tuple[int, int]] = deque(maxlen=_KEPT)
-        self._allowance, self._since, self._trending = _BURST, time.monotonic(), trending_network()
+        self._allowance, self._since = _BURST, time.monotonic()
 
     def sample(self, start: int, stop: int) -> list[int]:
         """Which of these edges to score: at most one in ten, rounded up, and 25 a second."""
@@ -44,7 +45,7 @@ class LiveAccuracy:
         if graph.type_roles[graph.edges.type[edge]] == TARGET:
             item, at = int(graph.edges.item[edge]), float(graph.edges.time[edge])
             ours = ranker.rank(Query(int(graph.edges.user[edge]), at), DEPTH)
-            trending = ranker.rank(Query(at=at), DEPTH, self._trending)
+            trending = ranker.rank(Query(at=at), DEPTH, TRENDING)
             self._ranks.append((rank_of(item, ours.items), rank_of(item, trending.items)))
 
     def report(self) -> Accuracy:

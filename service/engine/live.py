@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from ...models.ranking.ranker import Ranker
+from ...models.ranking.pipeline import Ranker
 from ...models.state.footprint import bytes_to_apply
 from ...models.state.state import State
 from ...storage.errors import FormatError, MemoryFullError, NotFoundError, UnavailableError

@@ -4,14 +4,18 @@ from functools import cache
 
 import numpy as np
 
-from ...models.ranking.candidates import from_list
+from ...models.ranking.encoder_model import take_unseen
 from ...models.ranking.explanations import explain
-from ...models.ranking.ranker import Query, Ranker
+from ...models.ranking.features import transform
+from ...models.ranking.pipeline import Ranker
+from ...models.ranking.query import Query
+from ...models.ranking.scorer import scorer_of
 from ...models.ranking.similarity import similar_items
 from ...models.risk.forecast import live_features, live_moments
 from ...models.state.state import State
 from ...models.state.version import Version
 from ...models.static_embeddings import no_static_embeddings
+from ...storage.compute.arrays import read_only
 from ...storage.log.records import Events, Merge
 from ...storage.log.store import Position
 
@@ -27,7 +31,8 @@ def compile_kernels() -> None:
     state.advance()
     ranker, first = Ranker(state), np.zeros(1, np.int32)
     ranker.rank(Query(0, history=state.graph.edges.take(slice(1)), excluded=first), 2)
-    from_list(ranker.desk, ranker.rules(Query()), state.signals.counts.pairs, first, 0)  # as an encoder calls it
+    take_unseen(ranker.search(Query()), first)  # these two as a sequence encoder calls them
+    transform(ranker.buffers.features, read_only(np.zeros(0, np.float32)), 0)
     explain(ranker, Query(0), first)
     similar_items(state, 0, 1, None)
     state.projected_user(0, 3.0)
@@ -35,6 +40,9 @@ def compile_kernels() -> None:
 
 
 def with_networks_loaded(version: Version) -> Version:
-    """Imports torch if the version needs it, on the caller's thread, so that no request has to."""
-    _ = version.networks
+    """Imports torch if the version needs it, on the caller's thread, so that no request has to.
+
+    Raises `FormatError` if the version reads a feature that this release does not have.
+    """
+    _ = scorer_of(version.ranker), version.networks
     return version

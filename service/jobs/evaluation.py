@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from ...models.evaluation.protocol import cuts
-from ...models.graphnets.history.kinds import Wanted
+from ...models.graphnets.history.kinds import TrainingConfiguration
 from ...models.progress import Progress
 from ...models.state.version import Version
 from ...models.training.pipeline import train
@@ -26,7 +26,9 @@ def ledger_of(file: EventFile, roles: dict[str, Role]) -> Ledger:
     return ledger
 
 
-def trained_versions(ledger: Ledger, networks: Wanted, seed: int, progress: Progress) -> dict[str, Version]:
+def trained_versions(
+    ledger: Ledger, networks: TrainingConfiguration, seed: int, progress: Progress
+) -> dict[str, Version]:
     """The full model, and the same ranker trained without embeddings."""
     stop = cuts(ledger.graph.size, False)[0]
     full = train(ledger, stop, None, networks=networks, seed=seed, progress=progress)

@@ -23,7 +23,7 @@ class BacklogFollower:
         self._store, self._ledger = store, Ledger()
         self._caught_up = False
 
-    def outlook(self) -> JobStatus | None:
+    def status(self) -> JobStatus | None:
         return JobStatus(self._ledger.backlog, self._ledger.position.offset) if self._caught_up else None
 
     async def catch_up(self) -> None:
@@ -58,7 +58,7 @@ async def run_trainer(store: Store, settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     log.info("the trainer is following the log")
     async with asyncio.TaskGroup() as tasks:
-        scheduling = tasks.create_task(Scheduler(store, settings, follower.outlook).run())
+        scheduling = tasks.create_task(Scheduler(store, settings, follower.status).run())
         while not stop.is_set():
             await follower.catch_up()
             with suppress(TimeoutError):

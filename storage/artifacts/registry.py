@@ -1,12 +1,12 @@
 """Model versions in a store: for each, its tensors as safetensors and its description as JSON."""
 
+import json
 import re
 from collections.abc import Container
 from typing import Any
 
 import msgspec
 import numpy as np
-import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 from xxhash import xxh3_64
@@ -14,8 +14,11 @@ from xxhash import xxh3_64
 from ..errors import FormatError, NotFoundError, check_format
 from ..log.store import Store
 
-FORMAT = 1
+FORMAT = 2  # of a version's tensors. `Version.from_tensors` also reads format 1
 KEPT = 5
+_HEADER_START = 8  # after its length
+_SLICE = 1 << 20  # bytes that are hashed at once, while other threads wait
+_KINDS = {"F": "f", "I": "i", "U": "u"}  # numpy's letter for each of safetensors', which the number of bits follows
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -29,29 +32,40 @@ class Description(msgspec.Struct, frozen=True):
     passed: bool  # the gate
     reason: str
     metrics: dict[str, Any]
-    format: int = FORMAT
+    format: int = 1  # of the description alone
 
 
-def _checksum(tensors: Tensors) -> NDArray[np.uint64]:
+def _checksum(tensors: Tensors) -> int:
     checksum = xxh3_64()
     for name in sorted(tensors):
-        checksum.update(np.ascontiguousarray(tensors[name]).reshape(-1).view(np.uint8).data)
-    return np.array([FORMAT, checksum.intdigest()], np.uint64)
+        content = tensors[name].reshape(-1).view(np.uint8).data
+        for start in range(0, len(content), _SLICE):
+            checksum.update(content[start : start + _SLICE])
+    return checksum.intdigest()
 
 
-def pack(tensors: Tensors) -> bytes:
-    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-    return safetensors.numpy.save({**contiguous, "stamp": _checksum(tensors)})
+def pack(tensors: Tensors, stored_format: int) -> bytes:
+    """Safetensors, with one more tensor that holds the number of their format and their checksum."""
+    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    return safetensors.numpy.save({**tensors, "stamp": np.array([stored_format, _checksum(tensors)], np.uint64)})
 
 
-def unpack(content: bytes, name: str) -> Tensors:
+def unpack(content: bytes, name: str, newest_format: int) -> Tensors:
+    """Read-only views of `content`. The safetensors library would copy them all, and hold the GIL meanwhile."""
     try:
-        tensors = safetensors.numpy.load(content)
-        stamp = tensors.pop("stamp")
-    except (safetensors.SafetensorError, KeyError) as error:
+        start, tensors = _HEADER_START + int.from_bytes(content[:_HEADER_START], "little"), {}
+        for key, entry in json.loads(content[_HEADER_START:start]).items():
+            (first, end), kind = entry["data_offsets"], entry["dtype"]
+            dtype = "?" if kind == "BOOL" else f"<{_KINDS[kind[0]]}{int(kind[1:]) // 8}"
+            tensors[key] = np.frombuffer(memoryview(content)[start + first : start + end], dtype).reshape(
+                entry["shape"]
+            )
+        found, checksum = tensors.pop("stamp").tolist()
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise FormatError(f"model {name} is damaged: {error}") from error
-    check_format(f"model {name}", stamp[0], FORMAT)
-    if stamp[1] != _checksum(tensors)[1]:
+    if not 1 <= found <= newest_format:
+        check_format(f"model {name}", found, newest_format)
+    if checksum != _checksum(tensors):
         raise FormatError(f"model {name} is damaged: its checksum is wrong")
     return tensors
 
@@ -88,10 +102,10 @@ class Registry:
         content = self._store.get(f"{version}.safetensors") if version in self.versions() else None
         if content is None:
             raise NotFoundError(f"version: there is no model {version!r}")
-        return unpack(content, version)
+        return unpack(content, version, FORMAT)
 
     def save(self, version: str, tensors: Tensors) -> None:
-        self._store.put(f"{version}.safetensors", pack(tensors))
+        self._store.put(f"{version}.safetensors", pack(tensors, FORMAT))
 
     def publish(self, description: Description, tensors: Tensors) -> None:
         self.save(description.version, tensors)

@@ -38,6 +38,13 @@ def aligned(array: _Array) -> _Array:
     return copy  # type: ignore[no-any-return]
 
 
+def read_only(array: _Array) -> _Array:
+    """A view that cannot be written. To a kernel that is another type, for which it is compiled again."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def _longer(array: NDArray[Any], rows: int) -> int:
     return max(rows, len(array) * 3 // 2)
 

@@ -15,12 +15,17 @@ _BLOCK = 48  # rows of gradients, which must stay in the first cache while every
 
 
 @inlined
-def dot(left: Floats, left_row: int, right: Floats, right_row: int) -> float:
-    """`left[left_row] @ right[right_row]`."""
+def products(left: Floats, left_row: int, right: Floats, right_row: int) -> Lanes:
+    """Lanes whose total is `left[left_row] @ right[right_row]`."""
     sums = load(left, left_row, 0) * load(right, right_row, 0)
     for column in range(LANES, left.shape[1], LANES):
         sums = sums + load(left, left_row, column) * load(right, right_row, column)
-    return total(sums)  # type: ignore[no-any-return]
+    return sums
+
+
+@inlined
+def dot(left: Floats, left_row: int, right: Floats, right_row: int) -> float:
+    return total(products(left, left_row, right, right_row))  # type: ignore[no-any-return]
 
 
 @inlined

@@ -18,7 +18,7 @@ from .arrays import CACHE_LINE, Floats
 from .kernels import inlined
 
 LANES = 64
-_FLOATS_IN_A_LINE = CACHE_LINE // 4
+FLOATS_IN_A_LINE = CACHE_LINE // 4
 
 Lanes = Any
 
@@ -137,7 +137,7 @@ def _bits(typing: Any, lanes: Any) -> Any:
 def prefetch_row(matrix: Floats, row: int) -> None:
     """Start fetching every cache line of a row."""
     for block in range(0, matrix.shape[1], LANES):
-        for column in range(0, LANES, _FLOATS_IN_A_LINE):
+        for column in range(0, LANES, FLOATS_IN_A_LINE):
             prefetch(matrix, row, block + column)
 
 

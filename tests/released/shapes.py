@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from nextedge.models.graphnets.nodes import assignments
-from nextedge.models.ranking.columns import Column
+from nextedge.models.ranking.scorer import HAND_SET
 from nextedge.models.risk import features as risk_features
 from nextedge.models.risk.head import Head
 from nextedge.models.state.state import State
@@ -63,13 +63,12 @@ def _sqlite_schema():
 
 
 def _model():
-    tensors = Version().tensors()
+    tensors = Version(ranker=HAND_SET).tensors()
     return [
         *(f"{name}: {tensor.dtype}, {tensor.ndim} axes" for name, tensor in sorted(tensors.items())),
         f"facts: {tensors['facts'].tobytes().decode()}",
         f"description: {_type(registry.Description)}",
         f"risk head: {_type(Head)} on {risk_features.COLUMNS} features",
-        *(f"ranker feature {column.value}: {column.name}" for column in Column),
     ]
 
 

@@ -12,7 +12,7 @@ from harness import Server, eventually, run
 from redises import RedisServer
 from streams import START, shop_events
 
-from nextedge.service.jobs.trainer import Lookout
+from nextedge.service.jobs.trainer import BacklogFollower
 from nextedge.storage.log import records
 from nextedge.storage.log.locations import open_store
 from nextedge.storage.log.store import Entry, Position
@@ -92,29 +92,29 @@ def test_retention_frees_the_memory_of_expired_events(shared):
     assert used() < before / 4  # Redis shrinks a hash's table in its own time
 
 
-def backlog_seen_by(lookout):
+def backlog_seen_by(follower):
     for _ in range(2):
-        asyncio.run(lookout.catch_up())
-    return lookout.outlook().backlog
+        asyncio.run(follower.catch_up())
+    return follower.status().backlog
 
 
 def test_the_trainer_forgets_what_a_rewind_took(tmp_path):
     with closing(open_store(str(tmp_path))) as store:
-        lookout = Lookout(store)
+        follower = BacklogFollower(store)
         store.append(records.encode(records.Events(["a"], ["x"], np.zeros(1))))
         store.append(records.encode(records.TrainingRequested("gone")))
-        assert backlog_seen_by(lookout).requested_job == "gone"
+        assert backlog_seen_by(follower).requested_job == "gone"
         store.rewrite({2: None})
-        backlog = backlog_seen_by(lookout)
+        backlog = backlog_seen_by(follower)
         assert (backlog.requested_job, backlog.new_events) == (None, 1)
 
 
 def test_the_trainer_sees_an_erased_users_event_that_a_lagging_replica_let_in(tmp_path):
     past = records.Merge("visitor", "ada", START), records.Erase(START, "ada"), records.Compacted(2, START, 0.0)
     with closing(open_store(str(tmp_path))) as store:
-        lookout = Lookout(store)
+        follower = BacklogFollower(store)
         for record in past:
             store.append(records.encode(record))
-        assert backlog_seen_by(lookout).unclean_offset == 0
+        assert backlog_seen_by(follower).unclean_offset == 0
         store.append(records.encode(records.Events(["visitor"], ["x"], np.array([START - 1.0]))))
-        assert backlog_seen_by(lookout).unclean_offset == 4
+        assert backlog_seen_by(follower).unclean_offset == 4

@@ -17,11 +17,11 @@ from ....storage.errors import InputError
 from ...progress import Progress, silent
 from ..descent import descend, find_device, load_weights, seeded, weights_of
 from ..ggnn import BARRED
+from .architectures import ARCHITECTURES, SIZE, SequenceEncoder
 from .histories import Histories, TooFewHistoriesError, recent
-from .readers import READERS, SIZE, Reader
 
 NEGATIVES = 256
-EPOCHS = 30  # at most; the reader's STEPS is the other bound
+EPOCHS = 30  # at most; the network's STEPS is the other bound
 FEWEST_STEPS = 150
 REFRESH = 0.4  # of the steps, in a fit that goes on from another
 
@@ -41,26 +41,26 @@ class Start(NamedTuple):
 
 
 class Encoder:
-    """A fitted reader on the CPU. Histories are oldest first; unknown items in them are passed over."""
+    """A fitted network on the CPU. Histories are oldest first; unknown items in them are passed over."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader.cpu().eval().requires_grad_(False)
-        self._keys: Floats = reader.keys(torch.arange(len(reader.prior))).numpy()
-        self._prior: Floats = reader.prior.numpy()
+    def __init__(self, network: SequenceEncoder) -> None:
+        self._network = network.cpu().eval().requires_grad_(False)
+        self._keys: Floats = network.keys(torch.arange(len(network.prior))).numpy()
+        self._prior: Floats = network.prior.numpy()
 
     @torch.inference_mode()
     def query(self, history: Indexes) -> Encoded:
-        window = recent(history, self._reader.LENGTH)
+        window = recent(history, self._network.LENGTH)
         if window[-1] < 0:  # with nothing to read, popularity decides
             return Encoded(np.zeros(SIZE, np.float32), window)
-        return Encoded(self._reader(torch.from_numpy(window)[None])[0, -1].numpy(), window)
+        return Encoded(self._network(torch.from_numpy(window)[None])[0, -1].numpy(), window)
 
     @torch.inference_mode()
     def scores(self, query: Encoded, candidates: Indexes) -> Floats:
         """Log-odds, up to a constant for each query. An unknown item scores 0, as an unrelated, unseen one does."""
         keys = self._keys[candidates]
         scores = np.vecdot(keys, query.vector) + self._prior[candidates]
-        related = self._reader.relate(torch.from_numpy(query.window)[None], torch.from_numpy(keys))
+        related = self._network.relate(torch.from_numpy(query.window)[None], torch.from_numpy(keys))
         if related is not None:
             scores += related[0].numpy()
         return np.where(candidates >= 0, scores, np.float32(0))
@@ -76,13 +76,13 @@ class Encoder:
         return items[best], scores[best]
 
     def tensors(self) -> Tensors:
-        return weights_of(self._reader)
+        return weights_of(self._network)
 
 
 def load_encoder(kind: str, tensors: Tensors) -> Encoder:
-    reader = _reader_class(kind)(len(tensors.get("prior", ())))
-    load_weights(reader, tensors)
-    return Encoder(reader)
+    network = _architecture(kind)(len(tensors.get("prior", ())))
+    load_weights(network, tensors)
+    return Encoder(network)
 
 
 def fit_encoder(
@@ -104,55 +104,57 @@ def fit_encoder(
         raise TooFewHistoriesError("a history encoder needs a user with at least two events")
     counts = np.bincount(histories.items, minlength=len(item_vectors)) + 1.0
     with seeded(seed):
-        reader = _reader_class(kind)(len(item_vectors))
+        network = _architecture(kind)(len(item_vectors))
         # The noise tells apart items that start with equal or zero vectors.
         noisy = functional.normalize(torch.tensor(item_vectors)) + 0.02 * torch.randn(item_vectors.shape)
-        reader.vectors.weight.data = functional.normalize(noisy)
+        network.vectors.weight.data = functional.normalize(noisy)
         if start:
-            _resume(reader, start)
-        reader.prior = torch.tensor(0.5 * np.log(counts), dtype=torch.float32)
-        reader.to(find_device(device))
-        dense = [weight for weight in reader.parameters() if weight is not reader.vectors.weight]
-        optimizers = torch.optim.Adam(dense, 3e-3, fused=True), torch.optim.SparseAdam([reader.vectors.weight], 1e-2)
-        steps = EPOCHS * len(histories.followed) // (reader.BATCH * reader.OUTPUTS)
-        steps = int(min(max(steps, FEWEST_STEPS), reader.STEPS) * (REFRESH if start else 1))
-        loss = _SampledSoftmax(reader, histories, counts, np.random.default_rng(seed))
+            _resume(network, start)
+        network.prior = torch.tensor(0.5 * np.log(counts), dtype=torch.float32)
+        network.to(find_device(device))
+        dense = [weight for weight in network.parameters() if weight is not network.vectors.weight]
+        optimizers = torch.optim.Adam(dense, 3e-3, fused=True), torch.optim.SparseAdam([network.vectors.weight], 1e-2)
+        steps = EPOCHS * len(histories.followed) // (network.BATCH * network.OUTPUTS)
+        steps = int(min(max(steps, FEWEST_STEPS), network.STEPS) * (REFRESH if start else 1))
+        loss = _SampledSoftmax(network, histories, counts, np.random.default_rng(seed))
         descend(optimizers, loss, steps, progress, "Encoder, again" if start else "Encoder")
-    return Encoder(reader)
+    return Encoder(network)
 
 
-def _resume(reader: Reader, start: Start) -> None:
+def _resume(network: SequenceEncoder, start: Start) -> None:
     """Take over the earlier weights, and the vectors of the items that it knew."""
-    own, known = weights_of(reader), start.rows >= 0
+    own, known = weights_of(network), start.rows >= 0
     own["vectors.weight"][known] = start.tensors["vectors.weight"][start.rows[known]]
-    load_weights(reader, {**start.tensors, "vectors.weight": own["vectors.weight"], "prior": own["prior"]})
+    load_weights(network, {**start.tensors, "vectors.weight": own["vectors.weight"], "prior": own["prior"]})
 
 
-def _reader_class(kind: str) -> type[Reader]:
-    if kind not in READERS:
-        raise InputError(f"no encoder is called {kind!r}; choose from {', '.join(READERS)}")
-    return READERS[kind]
+def _architecture(kind: str) -> type[SequenceEncoder]:
+    if kind not in ARCHITECTURES:
+        raise InputError(f"no encoder is called {kind!r}; choose from {', '.join(ARCHITECTURES)}")
+    return ARCHITECTURES[kind]
 
 
 class _SampledSoftmax:
     """The loss of a random batch: each next item against shared negatives, less their log chance of being drawn."""
 
-    def __init__(self, reader: Reader, histories: Histories, counts: NDArray[Any], random: np.random.Generator) -> None:
-        self.reader, self.histories, self.random = reader, histories, random
+    def __init__(
+        self, network: SequenceEncoder, histories: Histories, counts: NDArray[Any], random: np.random.Generator
+    ) -> None:
+        self.network, self.histories, self.random = network, histories, random
         self.cumulative = np.cumsum(counts**0.75)
-        self.log_q = torch.tensor(0.75 * np.log(counts)).to(reader.prior)
+        self.log_q = torch.tensor(0.75 * np.log(counts)).to(network.prior)
 
     def __call__(self) -> Tensor:
-        reader, device = self.reader, self.log_q.device
-        events = self.random.choice(self.histories.followed, reader.BATCH)
-        spans = torch.tensor(self.histories.around(events, 1 - reader.LENGTH, 1), device=device)
+        network, device = self.network, self.log_q.device
+        events = self.random.choice(self.histories.followed, network.BATCH)
+        spans = torch.tensor(self.histories.around(events, 1 - network.LENGTH, 1), device=device)
         draws = self.random.random(NEGATIVES) * self.cumulative[-1]
         negatives = torch.tensor(np.searchsorted(self.cumulative, draws), device=device)
         windows = spans[:, :-1]
-        real = windows[:, -reader.OUTPUTS :] >= 0
-        queries, targets = reader(windows)[real], spans[:, -reader.OUTPUTS :][real]
+        real = windows[:, -network.OUTPUTS :] >= 0
+        queries, targets = network(windows)[real], spans[:, -network.OUTPUTS :][real]
 
-        right, wrong = reader.keys(targets), reader.keys(negatives)
+        right, wrong = network.keys(targets), network.keys(negatives)
         logits = torch.cat(
             [
                 ((queries * right).sum(1) + self._offset(targets))[:, None],
@@ -162,8 +164,8 @@ class _SampledSoftmax:
         )
         # The query has a loss of its own, since it alone draws up the shortlist.
         loss = -logits.log_softmax(1)[:, 0].mean()
-        related = [part for keys in (right[:, None], wrong) if (part := reader.relate(windows, keys)) is not None]
+        related = [part for keys in (right[:, None], wrong) if (part := network.relate(windows, keys)) is not None]
         return loss - (logits + torch.cat(related, 1)).log_softmax(1)[:, 0].mean() if related else loss
 
     def _offset(self, rows: Tensor) -> Tensor:
-        return self.reader.prior[rows] - self.log_q[rows]
+        return self.network.prior[rows] - self.log_q[rows]

@@ -10,7 +10,7 @@ SEQUENCE = "sequence"
 """With the encoders' kinds, the keys of `Version.extras`."""
 
 
-class Wanted(NamedTuple):
+class TrainingConfiguration(NamedTuple):
     """Which networks a training run is to fit, and on which torch device."""
 
     encoder: EncoderKind | None = None
@@ -27,4 +27,4 @@ class Wanted(NamedTuple):
         ]
 
 
-NO_NETWORKS = Wanted()
+NO_NETWORKS = TrainingConfiguration()

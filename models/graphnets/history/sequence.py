@@ -24,7 +24,7 @@ LENGTH = 16  # items of history
 SPANS = (1, 5)  # one kind of edge for "came next", one for "came within five events"
 SUCCESSORS = 12  # for each item and span
 PROPOSED = 48
-STRANGERS = 16  # random items in each training graph, since a caller's candidates can be any
+RANDOM_NEGATIVES = 16  # random items in each training graph, since a caller's candidates can be any
 AHEAD = 4  # steps that training unrolls
 EXAMPLES, BATCH, STEPS = 6_000, 24, 500
 
@@ -143,7 +143,7 @@ def fit_sequencer(
     earlier = Successors.tally(Histories(users[:cut], items[:cut]), catalogue)
     events = random.permutation(histories.followed[histories.times[histories.followed + 1] >= cut])[:EXAMPLES]
     spans = histories.around(events, 1 - LENGTH, AHEAD)
-    examples = [_example(earlier, span, random.choice(histories.items, STRANGERS)) for span in spans]
+    examples = [_example(earlier, span, random.choice(histories.items, RANDOM_NEGATIVES)) for span in spans]
     examples = [example for example in examples if example[2].max() >= 0]
     if len(examples) < BATCH:
         raise TooFewHistoriesError("a sequence model needs more events: too few late ones follow from the earlier ones")
@@ -161,9 +161,9 @@ def fit_sequencer(
     return Sequencer(network, Successors.tally(histories, catalogue))
 
 
-def _example(successors: Successors, span: Indexes, strangers: Indexes) -> tuple[Graphs, Tensor, Tensor]:
+def _example(successors: Successors, span: Indexes, negatives: Indexes) -> tuple[Graphs, Tensor, Tensor]:
     """A target that is not among the nodes is -1: adding it to the graph would give it away."""
     window, ahead = _window(span[:LENGTH]), span[LENGTH:]
-    nodes = np.union1d(successors.propose(window), strangers)
+    nodes = np.union1d(successors.propose(window), negatives)
     targets = np.where(np.isin(ahead, nodes), nodes.searchsorted(ahead), -1)
     return *successors.graph(window, nodes), torch.tensor(targets)

@@ -57,7 +57,7 @@ def last_erasures(tombstones: dict[int, float], digests: Longs) -> Doubles:
 def save(store: Store, kind: Kind, facts: Facts, members: Assignments) -> None:
     ordered = members.where(np.lexsort((-members.confidence, members.labels)))
     tensors = ordered._asdict() | {"facts": np.frombuffer(msgspec.json.encode(facts), np.uint8)}
-    store.put(f"classes.{kind}.safetensors", pack(tensors))
+    store.put(f"classes.{kind}.safetensors", pack(tensors, FORMAT))
     store.put(f"classes.{kind}.json", msgspec.json.encode({"format": FORMAT, "edition": secrets.token_hex(8)}))
 
 
@@ -69,7 +69,7 @@ def edition(store: Store, kind: Kind) -> bytes | None:
 def load(store: Store, kind: Kind) -> tuple[Facts, Assignments] | None:
     if (content := store.get(f"classes.{kind}.safetensors")) is None:
         return None
-    tensors = unpack(content, f"of {kind} classes")
+    tensors = unpack(content, f"of {kind} classes", FORMAT)
     encoded = tensors.pop("facts").tobytes()
     check_format(f"the list of {kind} classes", msgspec.json.decode(encoded)["format"], FORMAT)
     return msgspec.json.decode(encoded, type=Facts), Assignments(**tensors)

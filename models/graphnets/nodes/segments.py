@@ -8,7 +8,8 @@ from ....storage.compute.arrays import Ints
 from ....storage.errors import InputError
 from ....storage.feedback import CONTEXT, TARGET
 from ....storage.graph.graph import Graph
-from ...ctdne.embedding import CtdneOptions, embed
+from ...ctdne.embedding import embed
+from ...ctdne.options import CtdneOptions
 from ...progress import Progress, silent
 from ..descent import find_device
 from .assignments import Kind

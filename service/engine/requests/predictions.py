@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 from typing_extensions import TypedDict
 
-from ....models.ranking.ranker import NO_ITEMS, Query
+from ....models.ranking.query import NO_ITEMS, Query
 from ....models.ranking.sequences import DEFAULT_METHOD, LONGEST, Method
 from ....models.state.state import State
 from ....storage import limits
@@ -14,7 +14,7 @@ from ....storage.catalogue.catalogue import Selection
 from ....storage.compute.arrays import Ints
 from ....storage.feedback import CONTEXT, IGNORED, IMPRESSION, NEGATIVE, TARGET, canonical
 from ....storage.graph.graph import Edges, Graph
-from .fields import Count, EventType, Id, Number, Offset, Strict, Timestamp, one_error
+from .fields import Count, EventType, Id, Name, Number, Offset, Strict, Timestamp, one_error
 from .lists import Attributes, Categories, ListQuery, select
 
 Ids = Annotated[list[Id], Field(max_length=limits.RESULTS)]
@@ -34,6 +34,7 @@ class RankingOptions(Strict):
     explain: bool = False
     temperature: float = Field(0, ge=0, le=100, description="Above 0, sample by probability ^ (1 / temperature).")
     seed: Offset | None = None
+    model: Name | None = Field(None, description="A live version. The default one if left out.")
 
     def warnings(self, graph: Graph) -> Warnings:
         """Names the parts of the request that had no effect."""

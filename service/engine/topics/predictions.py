@@ -6,11 +6,11 @@ from typing import NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
-from ....models.ranking.columns import Source
 from ....models.ranking.explanations import explain
-from ....models.ranking.exploration import explore
-from ....models.ranking.network import Network, trending_network
-from ....models.ranking.ranker import Query, Ranker
+from ....models.ranking.pipeline import Ranker
+from ....models.ranking.query import Query
+from ....models.ranking.retrieval import RetrievalSource
+from ....models.ranking.scorer import TRENDING, Scorer
 from ....models.ranking.sequences import Method, predict_sequence
 from ....storage.errors import InputError
 from ..requests.lists import Scored, metadata_of
@@ -27,8 +27,7 @@ from ..requests.predictions import (
 from .topic import Topic
 
 BATCH_RESULTS = 100_000
-_SOURCES = [source.name.lower() for source in Source]
-_TRENDING = trending_network()
+_SOURCES = [source.name.lower() for source in RetrievalSource]
 
 
 class ItemExplanation(TypedDict):
@@ -71,8 +70,8 @@ class SequenceReply(Warnings):
 class PredictionTopic(Topic):
     async def predict(self, asked: PredictQuery | PredictBody) -> PredictionReply:
         await self._live.reach(asked.min_offset)
-        state = self._live.state
-        items = ranked_items(self._live.ranker, asked.query(state), asked)
+        state = (ranker := self._live.ranker_of(asked.model)).state
+        items = ranked_items(ranker, asked.query(state), asked)
         return {"items": items, "model": state.model, "offset": self._live.offset, **asked.warnings(state.graph)}
 
     async def predict_for_many(self, asked: BatchBody) -> BatchReply:
@@ -81,17 +80,19 @@ class PredictionTopic(Topic):
         await (live := self._live).reach(asked.min_offset)
         results, offset = [], live.offset
         for user in asked.users:
-            items = ranked_items(live.ranker, asked.query_for(live.state.graph, user), asked)
+            items = ranked_items(live.ranker_of(asked.model), asked.query_for(live.state.graph, user), asked)
             results.append(UserItems(user=user, items=items))
             if len(results) % 4 == 0:
                 await asyncio.sleep(0)
-        return {"results": results, "model": live.state.model, "offset": offset, **asked.warnings(live.state.graph)}
+        model = asked.model or live.state.model
+        return {"results": results, "model": model, "offset": offset, **asked.warnings(live.state.graph)}
 
     async def predict_in_order(self, asked: SequenceBody) -> SequenceReply:
         """The next n items, in order. Each score is a probability, given the items before it. Nothing is stored."""
         await self._live.reach(asked.min_offset)
-        state, graph, offset, items = self._live.state, self._live.state.graph, self._live.offset, []
-        sequence = predict_sequence(self._live.ranker, asked.query(state), asked.n, asked.method, asked.distinct)
+        ranker = self._live.ranker_of(asked.model)
+        state, graph, offset, items = ranker.state, ranker.state.graph, self._live.offset, []
+        sequence = predict_sequence(ranker, asked.query(state), asked.n, asked.method, asked.distinct)
         for row, score, source in zip(*(column.tolist() for column in sequence), strict=True):
             items.append(SourcedItem(item=graph.items.names[row], score=score, source=_SOURCES[source]))
             if asked.metadata:
@@ -101,19 +102,18 @@ class PredictionTopic(Topic):
     async def trending(self, asked: TrendingQuery) -> PredictionReply:
         """The items that most people have liked lately. A person's weight halves every 1,400 events."""
         await self._live.reach(asked.min_offset)
-        items = ranked_items(self._live.ranker, asked.query(self._live.state), asked, _TRENDING)
-        return {"items": items, "model": self._live.state.model, "offset": self._live.offset}
+        state = (ranker := self._live.ranker_of(asked.model)).state
+        items = ranked_items(ranker, asked.query(state), asked, TRENDING)
+        return {"items": items, "model": state.model, "offset": self._live.offset}
 
 
-def ranked_items(
-    ranker: Ranker, query: Query, asked: RankingOptions, network: Network | None = None
-) -> list[Predicted]:
+def ranked_items(ranker: Ranker, query: Query, asked: RankingOptions, scorer: Scorer | None = None) -> list[Predicted]:
     """The page of the ranking that `asked` describes. It needs no server and no event loop."""
     graph, count = ranker.state.graph, asked.skip + asked.k
     if asked.temperature:
-        ranking = explore(ranker, query, count, asked.temperature, np.random.default_rng(asked.seed), network)
+        ranking = ranker.explore(query, count, asked.temperature, np.random.default_rng(asked.seed), scorer)
     else:
-        ranking = ranker.rank(query, count, network)
+        ranking = ranker.rank(query, count, scorer)
     rows, names = ranking.items.tolist(), graph.items.names
     items: list[Predicted] = [
         {"item": names[row], "score": score, "source": _SOURCES[source]}

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from ....models.projection.places import LANDMARKS, Projection, on_the_map, place_items, place_user, vectors_of
 from ....models.projection.tsne import tsne
 from ....models.projection.walk import sample_walk
-from ....models.ranking.ranker import Ranker
+from ....models.ranking.pipeline import Ranker
 from ....models.state.state import State
 from ....storage.compute.arrays import Ints
 from ..requests.fields import Id, Offset, Strict

@@ -47,6 +47,6 @@ class UserTopic(Topic):
         await self._live.until_current()  # a merge that is being undone must not take its visitor along
         state, at = self._live.state, time.time()
         if (row := state.graph.find_user(user)) >= 0:
-            at = max(at, float(state.jodie.vectors.user_times[row]))  # their clock may have run ahead of ours
+            at = max(at, state.last_time(row))  # their clock may have run ahead of ours
         keys = digests(state.graph.names_of(user)).tolist()
         return {"offset": (await self._live.write(records.Erase(at, user, keys))).offset}

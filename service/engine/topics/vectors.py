@@ -48,9 +48,9 @@ class VectorTopic(Topic):
         if asked.user is None:
             dynamic, static = vectors.items[row], statics.items[vectors.item_rows[row]]
         else:
-            dynamic, static = vectors.users[row], statics.users[vectors.user_rows[row]]
+            dynamic, static = state.user_vector(row)[0], statics.users[vectors.user_rows[row]]
             if asked.at is not None:
-                dynamic = state.jodie.projected(state.version.jodie, row, asked.at)
+                dynamic = state.projected_user(row, asked.at)
         return {"dynamic": dynamic.tolist(), "static": static.tolist(), "model": state.model}
 
     async def similar(self, asked: SimilarQuery) -> Similar:

@@ -1,13 +1,15 @@
-"""TrainingStatus, model versions and rollback."""
+"""Training, model versions and rollback."""
 
 import asyncio
 import secrets
 import time
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from pydantic import Field
 from typing_extensions import TypedDict
 
+from ....storage import limits
 from ....storage.artifacts.registry import Registry, number
 from ....storage.errors import ConflictError, FormatError
 from ....storage.log import records
@@ -48,6 +50,9 @@ class VersionsReply(TypedDict):
 
 class ActivateBody(Strict):
     version: Name
+    alongside: Annotated[list[Name], Field(max_length=limits.LIVE_VERSIONS - 1)] | None = Field(
+        None, description="Other versions to keep live, for requests that name a `model`. Left out, they stay."
+    )
 
 
 class Activated(Written):
@@ -61,7 +66,7 @@ class VersionTopic(Topic):
         job = await asyncio.to_thread(read_job, self._live.store)
         if requested not in (None, job.job) and job.state != "running":
             job = Job(requested, "queued")
-        elif job.state == "succeeded" and self._live.state.ledger.rebuilt_at < job.activated_at:
+        elif job.state == "succeeded" and self._live.in_effect < job.activated_at:
             job = msgspec.structs.replace(job, state="running", stage="Activating", done=0.0)
         return _status_of(job)
 
@@ -76,8 +81,8 @@ class VersionTopic(Topic):
     async def list_models(self) -> VersionsReply:
         """The versions that are kept, newest first, with the gate's figures and reason."""
         kept, training = await asyncio.to_thread(Registry(self._live.store).describe), await self.get_training()
-        live, held = self._live.state.model, self._live.state.ledger.backlog.held
-        versions: list[Any] = [{**msgspec.structs.asdict(each), "live": each.version == live} for each in kept]
+        live, held, serving = self._live.state.model, self._live.state.ledger.backlog.held, self._live.models
+        versions: list[Any] = [{**msgspec.structs.asdict(each), "live": each.version in serving} for each in kept]
         return {"model": live, "held": held, "versions": versions, "training": training}
 
     async def activate_model(self, asked: ActivateBody) -> Activated:
@@ -86,12 +91,13 @@ class VersionTopic(Topic):
         An older one is a rollback, which holds until a later one is made live or training is asked for.
         """
         try:
-            await asyncio.to_thread(Registry(self._live.store).load, asked.version)
+            for name in asked.version, *(asked.alongside or ()):
+                await asyncio.to_thread(Registry(self._live.store).load, name)
         except FormatError as error:
             raise ConflictError(f"version: {error}") from None
         live, held = self._live.state.ledger.version, self._live.state.ledger.backlog.held
         rollback = held if asked.version == live else number(asked.version) < number(live)
-        activation = records.Activate(asked.version, time.time(), rollback)
+        activation = records.Activate(asked.version, time.time(), rollback, alongside=asked.alongside)
         return {"model": asked.version, "offset": await self._live.rebuild_with(activation)}
 
 

@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextedge.models.ctdne.embedding import CtdneOptions, Embedding, embed
+from nextedge.models.ctdne.embedding import embed
+from nextedge.models.ctdne.options import CtdneOptions
+from nextedge.models.ctdne.skipgram import Embedding
 from nextedge.storage.errors import InputError
 
 SMALL = CtdneOptions(dimensions=16, min_walk_length=3, max_tokens=200_000, threads=1)

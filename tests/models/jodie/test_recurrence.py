@@ -6,8 +6,9 @@ from streams import ledger_of
 from nextedge.models.jodie.cells import initial_weights
 from nextedge.models.jodie.recurrence import UNROLLED, Recurrence, Stream
 from nextedge.models.jodie.training import Trainer
-from nextedge.models.ranking.affinity import PREDICTED
-from nextedge.models.ranking.ranker import Query, Ranker
+from nextedge.models.ranking.jodie_model import PREDICTED
+from nextedge.models.ranking.pipeline import Ranker
+from nextedge.models.ranking.query import Query
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
 from nextedge.models.static_embeddings import no_static_embeddings

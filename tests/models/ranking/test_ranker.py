@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 from streams import ledger_of
 
-from nextedge.models.ranking import evidence
-from nextedge.models.ranking.columns import COLUMNS, Source
-from nextedge.models.ranking.desk import CANDIDATES, TOUCHED
-from nextedge.models.ranking.network import HIDDEN, WORK_ROWS, Network, score
-from nextedge.models.ranking.ranker import Query, Ranker
+from nextedge.models.ranking import history_features
+from nextedge.models.ranking.history_features import TOUCHED
+from nextedge.models.ranking.pipeline import Ranker
+from nextedge.models.ranking.query import Query
+from nextedge.models.ranking.scorer import HIDDEN, ROWS, linear_weights, new_buffers, score, scorer_of
 from nextedge.models.signals import links
 from nextedge.models.state.state import State
+from nextedge.models.state.version import RankerWeights
 from nextedge.storage import limits
+from nextedge.storage.errors import FormatError
 
 
 @pytest.fixture(scope="module")
@@ -22,21 +24,24 @@ def ranker():
     return Ranker(state)
 
 
-def test_the_network_kernel_matches_numpy():
-    random, inputs = np.random.default_rng(0), 9
-    shapes = (inputs + 1, HIDDEN[0]), (HIDDEN[0] + 1, HIDDEN[1]), inputs + sum(HIDDEN), (COLUMNS, 128)
-    first, second, output, features = (random.normal(0, 0.5, shape).astype(np.float32) for shape in shapes)
-    columns, scaling = np.arange(3, 3 + inputs, dtype=np.int32), np.tile(np.float32([-0.6, 0.7, 0.1, 2]), (inputs, 1))
-    scores = np.zeros((1, 128), np.float32)
+def test_the_scorer_matches_numpy_and_finds_its_features_by_name():
+    random, (buffers, _) = np.random.default_rng(0), new_buffers()
+    names = random.choice(list(ROWS), 9, replace=False).tolist()
+    shapes = (len(names) + 1, HIDDEN[0]), (HIDDEN[0] + 1, HIDDEN[1]), len(names) + sum(HIDDEN), buffers.features.shape
+    first, second, output, buffers.features[:] = (random.normal(0, 0.5, shape).astype(np.float32) for shape in shapes)
+    scaling = np.tile(np.float32([-0.6, 0.7, 0.1, 2]), (len(names), 1))
 
-    score(
-        Network(columns, scaling, first, second, output), features, 100, np.zeros((WORK_ROWS, 64), np.float32), scores
-    )
+    score(scorer_of(RankerWeights(names, scaling, first, second, output)), buffers, 100)
 
-    layers = [(features[columns].T.clip(-0.6, 0.7) - 0.1) * 2]
+    layers = [(buffers.features[[ROWS[name] for name in names]].T.clip(-0.6, 0.7) - 0.1) * 2]
     for weights in (first, second):
         layers.append(np.maximum(layers[-1] @ weights[:-1] + weights[-1], 0))
-    np.testing.assert_allclose(scores[0, :100], (np.hstack(layers) @ output)[:100], atol=1e-3)
+    np.testing.assert_allclose(buffers.logits[0, :100], (np.hstack(layers) @ output)[:100], atol=1e-3)
+
+
+def test_a_version_with_an_unknown_feature_is_refused_by_name():
+    with pytest.raises(FormatError, match="moon_phase"):
+        scorer_of(linear_weights(moon_phase=1.0))
 
 
 def test_a_longer_list_starts_with_the_shorter_one_and_repeats_nothing(ranker):
@@ -76,7 +81,5 @@ def test_a_given_history_ranks_as_the_stored_one_does(ranker):
     np.testing.assert_array_equal(ranker.rank(Query(history=history), 20), ranker.rank(Query(9), 20))
 
 
-def test_the_desk_has_room_for_the_largest_query_that_the_limits_allow():
-    read = limits.HISTORY + evidence.SOURCES * links.ROW
-    excluded = limits.RESULTS + 2 * limits.HISTORY + 2 * limits.RESULTS  # by name, as seen, and in earlier rounds
-    assert read + excluded + len(Source) * CANDIDATES < TOUCHED <= 2**16
+def test_the_query_buffers_have_room_for_the_longest_history_and_its_links():
+    assert limits.HISTORY + history_features._REACHED + links.ROW < TOUCHED <= 2**16

@@ -2,7 +2,7 @@ import pytest
 
 from nextedge.models.ranking.similarity import EXACT, similar_items
 from nextedge.models.state.state import State
-from nextedge.storage.catalogue.catalogue import Condition
+from nextedge.storage.catalogue.terms import Condition
 from nextedge.storage.log.records import Item, Items
 from nextedge.storage.log.store import Position
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from streams import ledger_of
 
-from nextedge.models.ranking.columns import Column
-from nextedge.models.ranking.network import trending_network
-from nextedge.models.ranking.ranker import Query, Ranker
+from nextedge.models.ranking.pipeline import Ranker
+from nextedge.models.ranking.query import Query
+from nextedge.models.ranking.scorer import ROWS, TRENDING
 from nextedge.models.signals import links, pairs, popularity
 from nextedge.models.state.state import State
 from nextedge.storage.log.records import Events, Merge
@@ -64,7 +64,7 @@ def test_one_event_from_the_future_does_not_move_the_clock():
 def test_late_events_are_counted_as_of_their_own_time():
     items = [*range(20_000), *["now"] * 5, *["old"] * 50]
     state = state_of(range(len(items)), items, [*range(100, 20_105), *[150] * 50])
-    best = Ranker(state).rank(Query(), 1, trending_network()).items[0]
+    best = Ranker(state).rank(Query(), 1, TRENDING).items[0]
     assert state.graph.items.names[best] == "inow"
     assert state.signals.counts.items["people"][state.graph.items.find("iold")] == 50
 
@@ -141,8 +141,8 @@ def test_pair_counts_cover_a_history_longer_than_the_one_that_is_read():
     items = np.random.default_rng(0).integers(40, size=5_000)
     state = state_of([1] * len(items), items)
     ranker = Ranker(state)
-    count = ranker.lay_out(Query(0))
-    found = 2 ** ranker.desk.features[Column.PAIR_COUNT, :count] - 1
+    candidates = ranker.featurize(Query(0))
+    found = 2 ** ranker.buffers.features[ROWS["pair_count"], : len(candidates)] - 1
     truth = Counter(f"i{item}" for item in items)
-    expected = [truth[state.graph.items.names[item]] for item in ranker.desk.candidates[:count]]
+    expected = [truth[state.graph.items.names[item]] for item in candidates]
     np.testing.assert_allclose(found, expected, rtol=0.07)

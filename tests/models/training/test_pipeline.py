@@ -4,12 +4,14 @@ from streams import START, ledger_of
 
 from nextedge.models.evaluation.protocol import evaluate
 from nextedge.models.progress import silent
-from nextedge.models.ranking.columns import Column
-from nextedge.models.ranking.network import linear_network
+from nextedge.models.ranking.pipeline import Ranker
+from nextedge.models.ranking.query import Query
+from nextedge.models.ranking.scorer import linear_weights
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
 from nextedge.models.training.gate import judge, significantly_worse
 from nextedge.models.training.pipeline import TooFewEventsError, train
+from nextedge.storage.artifacts import registry
 from nextedge.storage.artifacts.registry import pack, unpack
 
 GROUPS, GROUP = 10, 20
@@ -38,13 +40,13 @@ def test_each_model_recovers_the_planted_structure(planted):
 
 def test_a_saved_version_answers_as_the_trained_one(planted):
     ledger, version = planted
-    loaded = Version.from_tensors(unpack(pack(version.tensors()), "v1"))
+    loaded = Version.from_tensors(unpack(pack(version.tensors(), registry.FORMAT), "v1", registry.FORMAT))
     assert evaluate(ledger, {"full": loaded}, sample=100) == evaluate(ledger, {"full": version}, sample=100)
 
 
 def test_the_gate_stops_a_worse_version_and_passes_an_equal_one(planted):
     ledger, good = planted
-    bad = Version(ranker=linear_network({Column.ITEM_AGE: 1.0}))
+    bad = Version(ranker=linear_weights(item_age=1.0))
     assert not judge(State.of(ledger, bad), good, 7_000, 8_000, silent).passed
     assert judge(State.of(ledger, good), good, 7_000, 8_000, silent).passed
     assert judge(State.of(ledger, good), bad, 7_000, 8_000, silent).passed
@@ -76,6 +78,8 @@ def test_three_events_are_too_few_and_it_says_so():
     ],
 )
 def test_degenerate_logs_train_to_finite_weights(users, items, times):
-    verdict = train(ledger_of(users, items, times), 300, None)
-    assert verdict.passed
+    verdict = train(ledger := ledger_of(users, items, times), 300, None)
+    state = State.of(ledger, verdict.version)
+    state.advance()
+    assert Ranker(state).rank(Query(0), 1).scores[0] > 0
     assert all(np.isfinite(tensor).all() for tensor in verdict.version.tensors().values())

@@ -12,7 +12,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nextedge.models.ranking.ranker import Query, Ranker
+from nextedge.models.ranking.pipeline import Ranker
+from nextedge.models.ranking.query import Query
 from nextedge.service.engine import recovery
 from nextedge.service.engine.live import LiveState
 from nextedge.storage.artifacts.registry import Registry

@@ -3,8 +3,8 @@ import pytest
 import torch
 from safetensors.numpy import load, save
 
+from nextedge.models.graphnets.history.architectures import ARCHITECTURES, AttentionEncoder, transition_graphs
 from nextedge.models.graphnets.history.encoders import fit_encoder, load_encoder
-from nextedge.models.graphnets.history.readers import READERS, AttentionReader, transition_graphs
 from nextedge.storage.errors import FormatError, InputError
 
 ITEMS = 20
@@ -15,7 +15,7 @@ def visit(start, stride, length):
     return ((start + stride * np.arange(length)) % ITEMS).astype(np.int32)
 
 
-@pytest.fixture(scope="module", params=READERS)
+@pytest.fixture(scope="module", params=ARCHITECTURES)
 def fitted(request):
     """Half of the users go up a ring of items and half go down, so the last item alone does not tell the next."""
     items = np.array([visit(start, stride, 8) for start in range(ITEMS) for stride in (1, -1)] * 2)
@@ -49,7 +49,7 @@ def test_unknown_items_are_passed_over(fitted):
 
 
 def test_attention_cannot_see_later_items():
-    queries = AttentionReader(ITEMS).eval()(torch.tensor([[1] * 23 + [2], [1] * 23 + [3]]))
+    queries = AttentionEncoder(ITEMS).eval()(torch.tensor([[1] * 23 + [2], [1] * 23 + [3]]))
     torch.testing.assert_close(queries[0, :-1], queries[1, :-1])
     assert not torch.allclose(queries[0, -1], queries[1, -1])
 

@@ -3,11 +3,13 @@ import pytest
 from streams import ledger_of
 
 from nextedge.models.graphnets.history import encoders
-from nextedge.models.graphnets.history.kinds import Wanted
+from nextedge.models.graphnets.history.kinds import TrainingConfiguration
 from nextedge.models.progress import silent
-from nextedge.models.ranking import encoder as reading
-from nextedge.models.ranking.columns import Column, Source
-from nextedge.models.ranking.ranker import Query, Ranker
+from nextedge.models.ranking import encoder_model
+from nextedge.models.ranking.pipeline import Ranker
+from nextedge.models.ranking.query import Query
+from nextedge.models.ranking.retrieval import RetrievalSource
+from nextedge.models.ranking.scorer import ROWS
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
 from nextedge.models.static_embeddings import NEIGHBOURS, StaticEmbeddings, no_static_embeddings
@@ -39,7 +41,7 @@ def ledger():
 @pytest.fixture(scope="module")
 def refitted(ledger):
     """Fitted to the ring, then carried over to other rows with no further training, which could mend a mistake."""
-    fitter = NetworkFitter(ledger.graph, Wanted("attention"), 0, silent)
+    fitter = NetworkFitter(ledger.graph, TrainingConfiguration("attention"), 0, silent)
     fitter.with_encoder(embedded(range(RING)), 18 * RING)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(encoders, "REFRESH", 0)
@@ -50,18 +52,18 @@ def encoder_scores(ledger, version, **query):
     state = State.of(ledger, version)
     state.advance()
     ranker = Ranker(state)
-    count = ranker.lay_out(Query(len(ledger.graph.users) - 1, **query))
-    names = ledger.graph.items.select(ranker.desk.candidates[:count]).names
-    return dict(zip(names, ranker.desk.features[Column.ENCODER, :count].tolist(), strict=True)), ranker.desk
+    items = ranker.featurize(Query(len(ledger.graph.users) - 1, **query))
+    scores = ranker.buffers.features[ROWS["encoder"], : len(items)].tolist()
+    return dict(zip(ledger.graph.items.select(items).names, scores, strict=True)), ranker.candidates.sources
 
 
 @pytest.mark.parametrize("scanned", [0, 10_000])
 def test_what_was_learned_follows_the_items_to_their_new_rows(ledger, refitted, scanned, monkeypatch):
-    monkeypatch.setattr(reading, "_SCANNED", scanned)
-    scores, desk = encoder_scores(ledger, refitted)
+    monkeypatch.setattr(encoder_model, "_SCANNED", scanned)
+    scores, sources = encoder_scores(ledger, refitted)
     assert max(scores, key=scores.get) == "i6"
     assert np.exp(list(scores.values())).sum() == pytest.approx(1, abs=1e-3)
-    assert Source.ENCODER in desk.sources
+    assert RetrievalSource.ENCODER in sources
 
 
 def test_a_score_does_not_depend_on_the_other_candidates(ledger, refitted):
@@ -70,20 +72,20 @@ def test_a_score_does_not_depend_on_the_other_candidates(ledger, refitted):
 
 
 def test_without_an_encoder_its_column_is_zero(ledger):
-    scores, desk = encoder_scores(ledger, embedded(range(RING)))
+    scores, sources = encoder_scores(ledger, embedded(range(RING)))
     assert set(scores.values()) == {0}
-    assert Source.ENCODER not in desk.sources
+    assert RetrievalSource.ENCODER not in sources
 
 
 def test_events_past_the_prefix_change_nothing(monkeypatch):
     monkeypatch.setattr(encoders, "FEWEST_STEPS", 5)
     ledgers = (ledger_of([0] * 20, ring(0, 10) + ring(later, 10)) for later in (0, 7))
-    fitters = (NetworkFitter(each.graph, Wanted("attention"), 0, silent) for each in ledgers)
+    fitters = (NetworkFitter(each.graph, TrainingConfiguration("attention"), 0, silent) for each in ledgers)
     np.testing.assert_equal(*(fitter.with_encoder(embedded(range(RING)), 10).extras for fitter in fitters))
 
 
 def test_networks_that_cannot_be_fitted_are_left_out_and_accounted_for():
-    wanted = Wanted("ggnn", sequence=True)
+    wanted = TrainingConfiguration("ggnn", sequence=True)
     fitter = NetworkFitter(ledger_of(range(RING), range(RING)).graph, wanted, 0, silent)
     version = fitter.with_sequencer(fitter.with_encoder(embedded(range(RING)), RING), RING)
     assert [clause.split(",")[0] for clause in wanted.account(version.extras)] == [

@@ -1,4 +1,4 @@
-"""Three networks that read a user's recent items into a vector that points at the next one."""
+"""Three sequence encoders, which turn a user's recent items into a vector that points at the next one."""
 
 from typing import ClassVar
 
@@ -12,7 +12,7 @@ from ..ggnn import BARRED, GGNN, GatedReadout
 SIZE = 64
 
 
-class Reader(nn.Module):
+class SequenceEncoder(nn.Module):
     """Maps windows [batch, LENGTH] of item rows, padded in front with -1, to queries [batch, OUTPUTS, SIZE].
 
     The queries belong to the window's last OUTPUTS places. An item's score is its unit vector times the query,
@@ -46,7 +46,7 @@ class Reader(nn.Module):
         return None
 
 
-class GatedReader(Reader):
+class GatedEncoder(SequenceEncoder):
     """SR-GNN (Wu et al. 2019): a GGNN over the window's transitions, then a gated readout beside the last item.
 
     Departures: an edge weighs one over its sender's visits in both directions, and the readout knows each age.
@@ -88,7 +88,7 @@ def transition_graphs(windows: Tensor) -> tuple[Graphs, Tensor, Tensor, Tensor]:
     return graphs, windows[is_node], places, nodes[:, -1]
 
 
-class AttentionReader(Reader):
+class AttentionEncoder(SequenceEncoder):
     """SASRec (Kang and McAuley 2018), with one block: causal self-attention, trained at every place at once."""
 
     LENGTH, OUTPUTS, BATCH, STEPS = 24, 24, 32, 3000
@@ -103,7 +103,7 @@ class AttentionReader(Reader):
         return queries
 
 
-class RelationReader(Reader):
+class RelationEncoder(SequenceEncoder):
     """A memory network (Sukhbaatar et al. 2015) under a relation network (Santoro et al. 2017).
 
     The last item attends to the window for some hops, which gives the query. Each (past item, candidate) pair then
@@ -136,4 +136,8 @@ class RelationReader(Reader):
         return ((self.by_age * (windows >= 0))[:, None] @ pairs)[:, 0]
 
 
-READERS: dict[str, type[Reader]] = {"ggnn": GatedReader, "attention": AttentionReader, "relation": RelationReader}
+ARCHITECTURES: dict[str, type[SequenceEncoder]] = {
+    "ggnn": GatedEncoder,
+    "attention": AttentionEncoder,
+    "relation": RelationEncoder,
+}

@@ -1,0 +1,123 @@
+"""The ranking pipeline: read the history, retrieve, featurize, score, apply the rules.
+
+Each stage writes query buffers of its own, which later stages only read. They are reused, so a query allocates almost
+nothing. Neighbouring stages share a kernel, since a call from Python costs as much as a stage.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from ...storage.compute.arrays import Floats, Ints, Rows, grown
+from ...storage.compute.kernels import kernel
+from ..signals.counts import Counts
+from ..state.state import State
+from . import features, retrieval, rules
+from .candidates import CANDIDATES, Retrieval, begin, new_candidates
+from .encoder_model import EncoderModel
+from .history_features import HistoryFeatures, UserEvents, new_history_features, read_history
+from .jodie_model import JodieModel
+from .query import NO_ITEMS, Query, eligibility_of, events_of, excluded_by
+from .rules import Ranking
+from .scorer import Scorer, ScorerBuffers, new_buffers, score, scorer_of
+
+
+class UserModel(Protocol):
+    """A trained model's part in a query. What moves with the stream, as JODIE's vectors do, advances in the state."""
+
+    def retrieve(self, search: Retrieval, query: Query) -> None:
+        """Encode the user, and add candidates unless the query brings its own."""
+
+    def featurize(self, search: Retrieval, items: Ints) -> None:
+        """Write the model's features of all the candidates, for the user that `retrieve` encoded."""
+
+
+class Ranker:
+    """Answers queries from a state, which it never changes. One ranker serves one version on one thread."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self.scorer = state, scorer_of(state.version.ranker)
+        self.history, self.candidates = new_history_features(), new_candidates()
+        self.buffers, (self._signal_features, jodie_features, encoder_features) = new_buffers()
+        self.jodie, encoder = JodieModel(state, jodie_features), state.version.networks.encoder
+        self._models: list[UserModel] = [EncoderModel(state, encoder, encoder_features)] if encoder else []
+        self._models += [self.jodie] if state.version.embedded else []
+
+    def rank(self, query: Query, count: int, scorer: Scorer | None = None) -> Ranking:
+        """The best `count` items, or all that are eligible. A longer list always starts with the shorter one."""
+        scorer = scorer or self.scorer
+        if query.candidates is not None:
+            rounds = (self._round(query._replace(candidates=chunk), scorer) for chunk in in_rounds(query.candidates))
+            return rules.top_k(rules.joined([rules.joined([each]) for each in rounds]), count)
+        ranking = rules.top_k(self._round(query, scorer), count)
+        while 0 < len(ranking.items) < count:
+            rest = query._replace(excluded=np.concatenate([query.excluded, ranking.items]))
+            more = rules.top_k(self._round(rest, scorer), count - len(ranking.items))
+            if not len(more.items):
+                break
+            # Items that missed the first candidates go after them, and share the last one's probability.
+            ranking = rules.joined([ranking, more._replace(scores=more.scores * ranking.scores[-1])])
+        return ranking
+
+    def explore(
+        self, query: Query, count: int, temperature: float, random: np.random.Generator, scorer: Scorer | None = None
+    ) -> Ranking:
+        """Like `rank`, but the list is drawn at random from the candidates."""
+        return rules.sample(self.rank(query, max(count, CANDIDATES), scorer), count, temperature, random)
+
+    def _round(self, query: Query, scorer: Scorer) -> Ranking:
+        """One set of candidates with their logits, unsorted, as views that the next round overwrites."""
+        items = self.featurize(query)
+        _score_and_handicap(scorer, self.buffers, self.history, self.state.signals.counts, items)
+        return Ranking(items, self.buffers.logits[0, : len(items)], self.candidates.sources[: len(items)])
+
+    def featurize(self, query: Query) -> Ints:
+        """Retrieve the query's candidates, and return them. Column i of `buffers.features` then describes the ith."""
+        state, search = self.state, self.search(query)
+        listings, given = state.graph.catalogue.listings, NO_ITEMS if query.candidates is None else query.candidates
+        _read_and_retrieve(search, events_of(state, query), listings, excluded_by(query), given, bool(self._models))
+        for model in self._models:
+            model.retrieve(search, query)
+        matches = query.selection.items if query.selection else NO_ITEMS
+        rest = retrieval.Inventory(listings, state.graph.catalogue.newest, matches, len(state.graph.items))
+        items = self.candidates.items[: _fill_and_featurize(search, rest, self._signal_features)]
+        for model in self._models:
+            model.featurize(search, items)
+        return items
+
+    def search(self, query: Query) -> Retrieval:
+        """What retrieval works with, in buffers that have room for every item of the graph."""
+        if len(self.history.rows) < (items := len(self.state.graph.items)):
+            self.history = self.history._replace(rows=grown(self.history.rows, items))
+            self.candidates = self.candidates._replace(closed=grown(self.candidates.closed, len(self.history.rows)))
+        return Retrieval(self.history, self.candidates, self.state.signals.counts, eligibility_of(self.state, query))
+
+
+def in_rounds(items: Ints) -> list[Ints]:
+    """Split items into as many as one round can score."""
+    return np.split(items, range(CANDIDATES, len(items), CANDIDATES))
+
+
+@kernel
+def _read_and_retrieve(
+    search: Retrieval, events: UserEvents, listings: Rows, excluded: Ints, given: Ints, has_models: bool
+) -> None:
+    read_history(search.history, search.counts, listings, events)
+    begin(search, excluded)
+    retrieval.before_models(search, given, has_models)
+
+
+@kernel
+def _fill_and_featurize(search: Retrieval, inventory: retrieval.Inventory, out: Floats) -> int:
+    retrieval.after_models(search, inventory)
+    items = search.candidates.items[: search.candidates.tally[0]["count"]]
+    features.featurize(search.history, search.counts, inventory.listings, items, out)
+    return len(items)
+
+
+@kernel
+def _score_and_handicap(
+    scorer: Scorer, buffers: ScorerBuffers, history: HistoryFeatures, counts: Counts, items: Ints
+) -> None:
+    score(scorer, buffers, len(items))
+    rules.handicap(history, counts, items, buffers.logits[0])
