@@ -9,12 +9,12 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from nextedge.models.progress import silent
 from nextedge.models.risk.examples import labels_of, state_changes
 from nextedge.models.risk.features import COUNTED, DAY, EVENTS, SILENCE, Moments
-from nextedge.models.risk.head import WeightedSample, fit_head
-from nextedge.models.risk.quality import auc
+from nextedge.models.risk.fitting import WeightedSample, fit_head
 from nextedge.models.risk.training import fit_forecast, histories_of, past_features
 from nextedge.models.training.embeddings import Embedder
 from nextedge.storage.files.events import read_events, with_all_columns
@@ -41,12 +41,14 @@ def print_aucs(scores, outcomes, users):
     random, users = np.random.default_rng(0), np.unique(users, return_inverse=True)[1]
     count = users.max() + 1
     weights = (np.bincount(random.integers(count, size=count), minlength=count)[users] for _ in range(RESAMPLES))
-    resampled = np.array([[auc(score, outcomes, each) for score in scores.values()] for each in weights]).T
+    resampled = np.array(
+        [[roc_auc_score(outcomes, score, sample_weight=each) for score in scores.values()] for each in weights]
+    ).T
     print("| Score | AUC | Interval | Interval of nextedge's lead |\n|---|--:|--:|--:|")
     for number, (name, score) in enumerate(scores.items()):
         own, lead = np.quantile([resampled[number], resampled[0] - resampled[number]], [0.025, 0.975], axis=1).T
         led = "{:+.3f} to {:+.3f}".format(*lead) if number else ""
-        print(f"| {name} | {auc(score, outcomes, np.ones(len(users))):.3f} | {own[0]:.3f} to {own[1]:.3f} | {led} |")
+        print(f"| {name} | {roc_auc_score(outcomes, score):.3f} | {own[0]:.3f} to {own[1]:.3f} | {led} |")
 
 
 def print_calibration(chances, outcomes, quantiles):
@@ -74,13 +76,13 @@ def bans(folder):
 
     counted = np.arange(test.shape[1]) >= COUNTED
     chances = scores(np.ones_like(counted))
-    rivals = {
+    baselines = {
         "Counts alone": scores(counted),
         "Vectors alone": scores(~counted),
         "Fewest events so far": -test[:, EVENTS],
     }
     print(f"Bans on wikipedia: {len(tested):,} events. The goal is an AUC of .90.\n")
-    print_aucs({"nextedge": chances, **rivals}, outcomes, moments.users)
+    print_aucs({"nextedge": chances, **baselines}, outcomes, moments.users)
     print_calibration(chances, outcomes, [0.8, 0.9, 0.95])
 
 
@@ -99,8 +101,8 @@ def churn(folder, name, days):
     (test,) = past_features(graph, version, histories, [moments])
     chances = forecast.heads["churn"].probabilities(test)
     print(f"\nChurn over {days} days on {name}: {len(outcomes):,} moments.\n")
-    rivals = {"Longest silence": test[:, SILENCE], "Fewest events so far": -test[:, EVENTS]}
-    print_aucs({"nextedge": chances, **rivals}, outcomes, moments.users)
+    baselines = {"Longest silence": test[:, SILENCE], "Fewest events so far": -test[:, EVENTS]}
+    print_aucs({"nextedge": chances, **baselines}, outcomes, moments.users)
     print_calibration(chances, outcomes, [0.25, 0.5, 0.75])
 
 

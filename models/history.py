@@ -8,10 +8,14 @@ from ..storage.feedback import CONTEXT, NEGATIVE, TARGET
 from ..storage.graph.graph import Edges
 
 
+def type_slots_of(types: list[str], learned: list[str]) -> Bytes:
+    """For each of a graph's `types`: one more than its place among those `learned`, or 0."""
+    return np.array([learned.index(name) + 1 if name in learned else 0 for name in types], np.uint8)
+
+
 def with_slots_for(slots: Bytes, types: list[str], learned: list[str]) -> Bytes:
-    """`slots`, extended to all of a graph's `types`: one more than each one's place among those `learned`, or 0."""
-    new = types[len(slots) :]
-    return extended(slots, [learned.index(name) + 1 if name in learned else 0 for name in new]) if new else slots
+    """`slots`, extended to the types that a graph has gained."""
+    return extended(slots, type_slots_of(new, learned)) if (new := types[len(slots) :]) else slots
 
 
 @inlined

@@ -14,7 +14,7 @@ from ..ranking.pipeline import Ranker
 from ..state.state import State
 from ..state.version import Version
 from . import baselines, metrics
-from .queries import Question, after_previous, ask, at_own_time, previous_edges, targets_in
+from .queries import EvaluationQuery, after_previous, ask, at_own_time, previous_edges, targets_in
 
 QUERY_TIMES = "at_event", "after_previous"
 
@@ -40,10 +40,10 @@ def evaluate(
     edges = targets_in(graph, start, stop, sample)
     if not len(edges):
         raise InputError("there is no event of a target type to test on")
-    questions = sorted(at_own_time(edges) + after_previous(graph, edges, trained))
-    ranks, shown = _answer(ledger, list(versions.values()), trained, questions, k, progress)
+    queries = sorted(at_own_time(edges) + after_previous(graph, edges, trained))
+    ranks, shown = _answer(ledger, list(versions.values()), trained, queries, k, progress)
 
-    asked, early = np.array([q.edge for q in questions]), np.array([q.early for q in questions])
+    asked, early = np.array([q.edge for q in queries]), np.array([q.early for q in queries])
     splits, users, catalogue = _splits(graph, asked), graph.edges.user[asked], graph.edges.item[:stop].max() + 1
     results: dict[str, Any] = {}
     for when, name in enumerate(QUERY_TIMES):
@@ -71,24 +71,24 @@ def evaluate(
 
 
 def _answer(
-    ledger: Ledger, versions: list[Version], trained: int, questions: list[Question], k: int, progress: Progress
+    ledger: Ledger, versions: list[Version], trained: int, queries: list[EvaluationQuery], k: int, progress: Progress
 ) -> tuple[Ints, Mask]:
-    """Ranks [questions, models], and which items were in a top k [query times, models, items + 1]."""
+    """Ranks [queries, models], and which items were in a top k [query times, models, items + 1]."""
     shared = State.of(ledger, versions[0]).shared
     states = [State(shared, version, trained) for version in versions]
     rankers = [Ranker(state) for state in states]
     others, models = baselines.Baselines(rankers[0], k), len(versions) + len(baselines.NAMES)
-    ranks = np.zeros((len(questions), models), np.int32)
+    ranks = np.zeros((len(queries), models), np.int32)
     shown = np.zeros((len(QUERY_TIMES), models, len(ledger.graph.items) + 1), np.bool_)
-    for number, (question, query, item) in enumerate(ask(states, questions)):
+    for number, (asked, query, item) in enumerate(ask(states, queries)):
         for column, ranker in enumerate(rankers):
             ranked = ranker.rank(query, metrics.DEPTH).items
             ranks[number, column] = metrics.rank_of(item, ranked)
-            shown[int(question.early), column, ranked[:k]] = True
+            shown[int(asked.early), column, ranked[:k]] = True
         ranks[number, len(versions) :], best = others.rank(item)
-        np.put_along_axis(shown[int(question.early), len(versions) :], best, True, axis=1)
+        np.put_along_axis(shown[int(asked.early), len(versions) :], best, True, axis=1)
         if number % 200 == 0:
-            progress("Testing", number / len(questions))
+            progress("Testing", number / len(queries))
     progress("Testing", 1.0)
     return ranks, shown
 

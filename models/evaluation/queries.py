@@ -12,7 +12,7 @@ from ..ranking.query import Query
 from ..state.state import State
 
 
-class Question(NamedTuple):
+class EvaluationQuery(NamedTuple):
     applied: int  # how many edges the state has seen when it is asked
     edge: int  # the answer
     early: bool  # asked just after the user's previous event, not at the answer's own time
@@ -43,24 +43,24 @@ def previous_edges(users: Ints | Longs) -> Ints:
     return previous
 
 
-def at_own_time(edges: Ints) -> list[Question]:
-    return [Question(edge, edge, False) for edge in edges.tolist()]
+def at_own_time(edges: Ints) -> list[EvaluationQuery]:
+    return [EvaluationQuery(edge, edge, False) for edge in edges.tolist()]
 
 
-def after_previous(graph: Graph, edges: Ints, start: int) -> list[Question]:
-    """Questions for those of `edges` whose user's previous event is at `start` or later."""
+def after_previous(graph: Graph, edges: Ints, start: int) -> list[EvaluationQuery]:
+    """Queries for those of `edges` whose user's previous event is at `start` or later."""
     previous = previous_edges(graph.edges.user[start : edges.max(initial=0) + 1])[edges - start]
     pairs = zip(previous.tolist(), edges.tolist(), strict=True)
-    return [Question(start + before + 1, edge, True) for before, edge in pairs if before >= 0]
+    return [EvaluationQuery(start + before + 1, edge, True) for before, edge in pairs if before >= 0]
 
 
-def ask(states: Sequence[State], questions: Sequence[Question]) -> Iterator[tuple[Question, Query, int]]:
-    """Advance `states` to each question in turn, and yield it with its query and the right item."""
+def ask(states: Sequence[State], queries: Sequence[EvaluationQuery]) -> Iterator[tuple[EvaluationQuery, Query, int]]:
+    """Advance `states` to each query in turn, and yield it with its query and the right item."""
     edges = states[0].graph.edges
-    for question in sorted(questions):
+    for asked in sorted(queries):
         for state in states:
-            if state.signals.applied > question.applied:
+            if state.signals.applied > asked.applied:
                 raise ValueError("the state has already seen what it is to be asked about")
-            state.advance(question.applied)
-        at = edges.time[question.applied - 1 if question.early else question.edge]
-        yield question, Query(int(edges.user[question.edge]), float(at)), int(edges.item[question.edge])
+            state.advance(asked.applied)
+        at = edges.time[asked.applied - 1 if asked.early else asked.edge]
+        yield asked, Query(int(edges.user[asked.edge]), float(at)), int(edges.item[asked.edge])

@@ -7,7 +7,7 @@ import numpy as np
 from ...storage.compute.arrays import Bytes, Floats, aligned
 from ...storage.compute.dense import Four, Sums, add_products, no_sums
 from ...storage.compute.kernels import inlined
-from ...storage.compute.simd import LANES, Lanes, load, prefetch, splat, tanh, total
+from ...storage.compute.simd import LANES, Lanes, load, prefetch_row, splat, tanh, total
 from ...storage.graph.graph import Edges
 
 # The rows of `Weights.cells`. Its first 64 columns are the user's cell, and the rest the item's.
@@ -116,5 +116,4 @@ def projected(state: Lanes, drift: Floats, gap: float) -> Lanes:
 @inlined
 def prefetch_rows(matrix: Floats, rows: Four) -> None:
     for row in rows:
-        for column in range(0, matrix.shape[1], 16):
-            prefetch(matrix, row, column)
+        prefetch_row(matrix, row)

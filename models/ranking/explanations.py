@@ -71,6 +71,6 @@ def _trace(
             parts[part, slot] = share
         for back in range(1, min(history.summary[0]["distinct"], RECENT_ITEMS) + 1):
             source, support = history.past[back]["item"], support_needed(counts, history.past[back]["item"])
-            linked = link_share(counts, source, links.AHEAD, item, support)
-            linked = (linked + _BEFORE * link_share(counts, source, links.BEHIND, item, support)) * FAR**back
+            linked = link_share(counts, source, links.OCCURS_AFTER, item, support)
+            linked = (linked + _BEFORE * link_share(counts, source, links.OCCURS_BEFORE, item, support)) * FAR**back
             pulls[slot, back - 1] = 1 + repeat_share(history.past[back]) if source == item else min(linked, 1.0)

@@ -206,8 +206,8 @@ def _of_links(history: HistoryFeatures, counts: Counts, item: int, out: Floats, 
         out[SignalFeature.TRANSITION_NEXT_BUT_ONE, slot] = linked["next"]
         out[SignalFeature.TRANSITION_NEXT, slot] = link_share(counts, low, links.NEXT, item, support)
         out[SignalFeature.TRANSITION_PREVIOUS, slot] = link_share(counts, low, links.PREVIOUS, item, support)
-        out[SignalFeature.OCCURS_AFTER_LAST, slot] = link_share(counts, low, links.AHEAD, item, support)
-        out[SignalFeature.OCCURS_BEFORE_LAST, slot] = link_share(counts, low, links.BEHIND, item, support)
+        out[SignalFeature.OCCURS_AFTER_LAST, slot] = link_share(counts, low, links.OCCURS_AFTER, item, support)
+        out[SignalFeature.OCCURS_BEFORE_LAST, slot] = link_share(counts, low, links.OCCURS_BEFORE, item, support)
 
 
 @inlined

@@ -228,17 +228,18 @@ def _summarise(history: HistoryFeatures, counts: Counts, listings: Rows) -> None
     usual = (totals["repeats"] + 0.5) / (totals["events"] + 2.0)  # a quarter, in an empty log
     summary["count"], summary["repeats"] = count, (repeats + _PRIOR_EVENTS * usual) / (count + _PRIOR_EVENTS)
     summary["seen_odds"] = min(1.0, _SEEN_ODDS * summary["repeats"])
-    shares, popularity, weight, weights = summary["categories"], 0.0, 1.0, 1e-9
+    shares, popularity, weight, weights = summary["categories"][:], 0.0, 1.0, 1e-9
     shares[:] = 0
     for past in history.past[1 : min(summary["distinct"], RECENT_ITEMS) + 1]:
         popularity += weight * log_count(counts.items[past["item"]]["slow"], totals["ticks"], SLOW)
-        if topics := listings[past["item"]]["topics"]:
+        topics = listings[past["item"]]["topics"]
+        if topics:
             for bit in range(_CATEGORY_BITS):
                 shares[bit] += weight * np.float32(topics >> np.uint64(bit) & np.uint64(1))
         weights, weight = weights + weight, weight * _TASTE_FADE
     summary["popularity"] = popularity / weights
-    for bit in range(_CATEGORY_BITS):
-        shares[bit] /= weights
+    for bit, share in enumerate(shares):
+        shares[bit] = share / weights
 
 
 @inlined
@@ -264,16 +265,17 @@ def _follow_links(history: HistoryFeatures, counts: Counts) -> None:
         if touched - own > _REACHED:
             break
         source, coming = history.past[back]["item"], history.past[min(back + 1, summary["distinct"])]["item"]
-        for column in range(links.AHEAD[0], links.ROW, links.WAYS):
+        for column in range(links.OCCURS_AFTER[0], links.ROW, links.WAYS):
             prefetch(counts.links, counts.items[coming]["links"], column)
         table, scale = counts.links[counts.items[source]["links"]], _link_scale(counts, source)
         support = support_needed(counts, source)
         if back <= 2:
             summary["stepped"] = touched = _follow_transitions(history, touched, table, back == 1, scale, support)
         last, near, far = np.float32(scale * (back == 1)), np.float32(scale * near_share), np.float32(scale * far_share)
-        for side, (first, width) in enumerate((links.AHEAD, links.BEHIND)):
+        for side, (first, width) in enumerate((links.OCCURS_AFTER, links.OCCURS_BEFORE)):
             for link in table[first : first + width]:
-                if weight := links.supported_weight(link, support):
+                weight = links.supported_weight(link, support)
+                if weight:
                     row, touched = _touch(history, touched, link["item"])
                     history.linked[row]["last"][side] += last * weight
                     history.linked[row]["near"][side] += near * weight
@@ -286,8 +288,9 @@ def _follow_links(history: HistoryFeatures, counts: Counts) -> None:
 def _follow_transitions(
     history: HistoryFeatures, touched: int, table: Rows, is_last: bool, scale: float, support: int
 ) -> int:
-    for column in range(links.AHEAD[0]):
-        if share := scale * links.supported_weight(table[column], support):
+    for column in range(links.OCCURS_AFTER[0]):
+        share = scale * links.supported_weight(table[column], support)
+        if share:
             row, touched = _touch(history, touched, table[column]["item"])
             if column >= links.PREVIOUS[0]:
                 history.linked[row]["previous"] += share * is_last

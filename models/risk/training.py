@@ -13,9 +13,8 @@ from ..jodie.state import JodieState
 from ..state.version import Version
 from .examples import Examples, NotEnoughError, labels_of, silences, state_changes
 from .features import Histories, Moments
+from .fitting import WeightedSample, figures, fit_head
 from .forecast import KINDS, Forecast, Kind
-from .head import WeightedSample, fit_head
-from .quality import figures
 
 REPLAYED = 1_500_000  # edges
 

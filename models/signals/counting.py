@@ -113,9 +113,9 @@ def _link(counts: Counts, user: int, item: int, weight: float, repeat: bool) -> 
             if liked:
                 links.strengthen(counts.links, row, links.PREVIOUS, earlier, weight, backward)
         if earlier != item:
-            links.strengthen(counts.links, earlier_row, links.AHEAD, item, weight, forward)
+            links.strengthen(counts.links, earlier_row, links.OCCURS_AFTER, item, weight, forward)
             if liked:
-                links.strengthen(counts.links, row, links.BEHIND, earlier, weight, backward)
+                links.strengthen(counts.links, row, links.OCCURS_BEFORE, earlier, weight, backward)
         weight *= _FADE
 
 
@@ -180,8 +180,8 @@ def _prefetch_links(counts: Counts, recent: Ints, item: int) -> None:
     prefetch(counts.links, counts.items[max(_item_in(recent[0]), 0)]["links"], links.first_way(links.NEXT, item))
     for distance in range(WINDOW):
         earlier = max(_item_in(recent[distance]), 0)
-        prefetch(counts.links, counts.items[earlier]["links"], links.first_way(links.AHEAD, item))
-        prefetch(counts.links, row, links.first_way(links.BEHIND, earlier))
+        prefetch(counts.links, counts.items[earlier]["links"], links.first_way(links.OCCURS_AFTER, item))
+        prefetch(counts.links, row, links.first_way(links.OCCURS_BEFORE, earlier))
 
 
 @kernel

@@ -18,8 +18,8 @@ WAYS = 8
 # Each table's first column and width.
 NEXT = 0, 32  # the very next item
 PREVIOUS = 32, 32
-AHEAD = 64, 256  # within the next few items
-BEHIND = 320, 128
+OCCURS_AFTER = 64, 256  # within the next few items
+OCCURS_BEFORE = 320, 128
 ROW = 448
 
 Table = tuple[int, int]

@@ -1,7 +1,6 @@
 """A model version: weights and static vectors, never live state."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage.artifacts.registry import Tensors
-from ...storage.compute.arrays import Bytes, Floats, aligned, read_only
+from ...storage.compute.arrays import Floats, aligned, read_only
 from ..graphnets.history.kinds import ENCODERS
 from ..graphnets.history.loading import Networks, load_networks
 from ..jodie.cells import Weights, initial_weights
@@ -62,9 +61,6 @@ class Version:
     def networks(self) -> Networks:
         """The torch models among the extras. If there is one, the first use takes seconds."""
         return load_networks(self.extras)
-
-    def type_slots(self, names: Sequence[str]) -> Bytes:
-        return np.array([self.types.index(name) + 1 if name in self.types else 0 for name in names], np.uint8)
 
     def tensors(self) -> Tensors:
         ranker = self.ranker._asdict() if self.ranker else {}

@@ -11,7 +11,7 @@ from ...storage.system.memory import return_freed_memory
 from ..ctdne.embedding import embed
 from ..ctdne.options import CtdneOptions
 from ..ctdne.skipgram import Embedding
-from ..history import positives, standing
+from ..history import positives, standing, type_slots_of
 from ..jodie.cells import TYPES, initial_weights
 from ..jodie.training import Trainer
 from ..progress import Progress
@@ -36,7 +36,7 @@ class Embedder:
         self._weights = initial_weights(graph.feature_length)
         self._tuned = np.zeros((len(graph.items) + 1, LANES), np.float32)
         self.types = _learned_types(graph, stop)
-        self._slots = Version(types=self.types).type_slots(graph.types.names)
+        self._slots = type_slots_of(graph.types.names, self.types)
 
     def fit(self, stop: int, progress: Progress, last: bool = False) -> Version:
         """A version, with the hand-set ranker, from the first `stop` edges. The `last` call keeps less in memory."""

@@ -35,10 +35,10 @@ def collect(state: State, start: int, stop: int, seed: int, progress: Progress) 
     """Featurize the events of a range, which the state then has passed. Those not retrieved are dropped."""
     graph, ranker, random = state.graph, Ranker(state), np.random.default_rng(seed)
     edges = likes_in(graph, start, stop, EVENTS, seed)
-    questions = at_own_time(edges) + after_previous(graph, edges[random.random(len(edges)) < _EARLY], start)
-    features = np.zeros((len(questions), _LIST, len(FEATURES)), np.float16)
-    offsets, lists = np.full((len(questions), _LIST), -1e4, np.float32), 0
-    for number, (_, query, item) in enumerate(ask([state], questions)):
+    queries = at_own_time(edges) + after_previous(graph, edges[random.random(len(edges)) < _EARLY], start)
+    features = np.zeros((len(queries), _LIST, len(FEATURES)), np.float16)
+    offsets, lists = np.full((len(queries), _LIST), -1e4, np.float32), 0
+    for number, (_, query, item) in enumerate(ask([state], queries)):
         candidates = ranker.featurize(query)
         count, found = len(candidates), (candidates == item).nonzero()[0]
         if len(found):
@@ -52,7 +52,7 @@ def collect(state: State, start: int, stop: int, seed: int, progress: Progress) 
             offsets[lists, 1 + _HARD : len(slots)] = np.log(stride)
             lists += 1
         if number % 500 == 0:
-            progress("Ranker's examples", number / len(questions))
+            progress("Ranker's examples", number / len(queries))
     progress("Ranker's examples", 1.0)
     return Lists(features[:lists], offsets[:lists])
 

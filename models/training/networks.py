@@ -8,11 +8,10 @@ from dataclasses import replace
 
 from ...storage.compute.arrays import Ints
 from ...storage.graph.graph import Graph
-from ...storage.ids import digests
 from ..graphnets.descent import find_device
 from ..graphnets.history.histories import TooFewHistoriesError
 from ..graphnets.history.kinds import SEQUENCE, TrainingConfiguration
-from ..history import standing
+from ..history import standing, type_slots_of
 from ..progress import Progress
 from ..state.version import Version
 from ..static_embeddings import rows_of
@@ -58,6 +57,6 @@ class NetworkFitter:
     def _events(self, version: Version, stop: int) -> tuple[Ints, Ints]:
         """Users, and items as the networks number them."""
         graph, edges = self._graph, self._graph.edges.take(slice(max(0, stop - WINDOW), stop))
-        liked = standing(edges, version.type_slots(graph.types.names))
-        rows = rows_of(version.statics.item_digests, digests(graph.items.names)) - 1
+        liked = standing(edges, type_slots_of(graph.types.names, version.types))
+        rows = rows_of(version.statics.item_digests, graph.items.digests) - 1
         return edges.user[liked], rows[edges.item[liked]]

@@ -4,7 +4,7 @@
     |-- embeddings, going on ---|- ranker -|
     |-- embeddings, going on --------------|- gate -|
 
-The ranker's examples come in up to three stretches, each laid out with embeddings fitted up to its start. A long
+The ranker's examples come in up to three stretches, each featurized with embeddings fitted up to its start. A long
 stream needs only one.
 """
 

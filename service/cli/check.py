@@ -9,7 +9,7 @@ import typer
 
 from ...storage.errors import FormatError
 from ...storage.log.store import PATIENCE
-from ..engine.handover import wait_until_served
+from ..engine.reload import wait_until_served
 from .console import out
 from .options import StoreOption
 

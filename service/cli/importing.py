@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...storage.errors import InputError
-from ..engine.handover import wait_until_served
+from ..engine.reload import wait_until_served
 from . import columns as named
 from .console import notes, out, progress_bars
 from .options import Encoding, Guests, SkipBad, SqlQuery, StoreOption

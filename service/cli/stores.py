@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ...models.progress import Progress
 from ...storage.log.store import PATIENCE, Store
-from ..engine.handover import wait_until_served
+from ..engine.reload import wait_until_served
 from .console import progress_bars
 
 if TYPE_CHECKING:

@@ -25,7 +25,7 @@ from ...storage.system.memory import return_freed_memory
 from ..logs import log
 from . import recovery
 from .accuracy import LiveAccuracy
-from .handover import announce
+from .reload import announce
 from .room import STATE_SHARE, VERSION_SHARE, Room, has_room_for
 from .warmup import compile_kernels
 from .writes import Receipt, Writes

@@ -46,8 +46,8 @@ class EventImport:
         self._left_out = self.holdings.held(file)
         self.held, self._taken = len(self._left_out), self.holdings.taken(file)
         for start, block in file.placed_blocks() if graph.tombstones else ():
-            buried = graph.buried(block["user"].to_list(), block["timestamp"].to_numpy())
-            self._left_out.add(start + np.flatnonzero(buried))
+            erased = graph.predates_erasure(block["user"].to_list(), block["timestamp"].to_numpy())
+            self._left_out.add(start + np.flatnonzero(erased))
         self.erased = len(self._left_out) - self.held
         self.rows = len(file) - len(self._left_out)
         self.refused_links: Counter[str] = Counter()  # by the reason
@@ -61,7 +61,9 @@ class EventImport:
             self.refused_links[reason] = links["visitor"].filter(doubtful).n_unique()
         for visitor, user, at in links.filter(~doubtful).iter_rows():
             try:
-                if not graph.buried([visitor, user], np.full(2, at)).any() and check_merge(graph, visitor, user):
+                if not graph.predates_erasure([visitor, user], np.full(2, at)).any() and check_merge(
+                    graph, visitor, user
+                ):
                     graph.merge(visitor, user)
                     yield visitor, user, at
             except NextedgeError as error:

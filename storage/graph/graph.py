@@ -210,7 +210,7 @@ class Graph:
             self.gone.add(each)
         return row
 
-    def bury(self, keys: list[int], at: float) -> None:
+    def add_tombstones(self, keys: list[int], at: float) -> None:
         for key in keys:
             self.tombstones[key] = max(at, self.tombstones.get(key, at))
 
@@ -218,7 +218,7 @@ class Graph:
         """When each of these IDs was last erased, or -1."""
         return np.array([self.tombstones.get(key, -1.0) for key in digests(users).tolist()])
 
-    def buried(self, users: list[str], times: Doubles) -> Mask:
+    def predates_erasure(self, users: list[str], times: Doubles) -> Mask:
         """Which of these events date from before their user was erased."""
         return times <= self.erased_at(users)
 

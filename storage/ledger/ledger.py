@@ -100,7 +100,7 @@ class Ledger:
         self.rolled_back_at = self.position.offset if activation.rollback else self.rolled_back_at
 
     def _merge(self, merge: records.Merge) -> Merged | None:
-        if merge.batch and self.graph.buried([merge.visitor, merge.user], np.full(2, merge.at)).any():
+        if merge.batch and self.graph.predates_erasure([merge.visitor, merge.user], np.full(2, merge.at)).any():
             self.backlog.unclean_offset = self.position.offset
             return None
         rows = self.graph.merge(merge.visitor, merge.user)
@@ -116,7 +116,7 @@ class Ledger:
         # Those known only by digest: the name has been compacted away, or the merge has been undone since.
         if others := [key for key in erasure.digests if key not in keys]:
             names += graph.users.with_digests(others)
-        graph.bury(keys + others, erasure.at)
+        graph.add_tombstones(keys + others, erasure.at)
         return Erased([row for row in map(graph.erase, names) if row >= 0], keys + others)
 
     def _admit(self, events: Events) -> Admitted:
@@ -144,7 +144,7 @@ class Ledger:
             return events
         stale = np.zeros(len(events), np.bool_) if events.keys is None else self.window.holds(events.keys)
         if self.graph.tombstones:
-            stale |= self.graph.buried(events.users, events.times)
+            stale |= self.graph.predates_erasure(events.users, events.times)
         return events.where(~stale) if stale.any() else events
 
     def configure(self, offset: int, record: Record) -> None:

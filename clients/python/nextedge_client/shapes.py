@@ -61,6 +61,7 @@ class Options(TypedDict, total=False):
     explain: bool
     temperature: float
     seed: int
+    model: str
 
 
 class ListOptions(TypedDict, total=False):

@@ -25,7 +25,7 @@ SPANS = (1, 5)  # one kind of edge for "came next", one for "came within five ev
 SUCCESSORS = 12  # for each item and span
 PROPOSED = 48
 RANDOM_NEGATIVES = 16  # random items in each training graph, since a caller's candidates can be any
-AHEAD = 4  # steps that training unrolls
+OCCURS_AFTER = 4  # steps that training unrolls
 EXAMPLES, BATCH, STEPS = 6_000, 24, 500
 
 
@@ -142,7 +142,7 @@ def fit_sequencer(
     cut = len(items) * 3 // 4
     earlier = Successors.tally(Histories(users[:cut], items[:cut]), catalogue)
     events = random.permutation(histories.followed[histories.times[histories.followed + 1] >= cut])[:EXAMPLES]
-    spans = histories.around(events, 1 - LENGTH, AHEAD)
+    spans = histories.around(events, 1 - LENGTH, OCCURS_AFTER)
     examples = [_example(earlier, span, random.choice(histories.items, RANDOM_NEGATIVES)) for span in spans]
     examples = [example for example in examples if example[2].max() >= 0]
     if len(examples) < BATCH:

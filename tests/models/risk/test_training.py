@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 from streams import START, ledger_of
 
 from nextedge.models.risk import features, training
 from nextedge.models.risk.examples import labels_of, silences, state_changes
 from nextedge.models.risk.features import DAY, Moments
 from nextedge.models.risk.forecast import Forecast, live_features, live_moments
-from nextedge.models.risk.quality import auc
 from nextedge.models.risk.training import fit_forecast, histories_of, past_features
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
@@ -31,7 +31,7 @@ def test_a_state_change_that_only_the_vectors_show_is_learned_and_calibrated(led
     state, moments = everybody(ledger)
     chances = forecast.probabilities("state_change", state, moments)
     risky = ledger.graph.edges.item[moments.latest] == ledger.graph.items.find("i0")
-    assert auc(chances, risky, np.ones(len(risky))) > 0.97
+    assert roc_auc_score(risky, chances) > 0.97
     assert 0.3 < chances[risky].mean() < 0.6 and chances[~risky].mean() < 0.015
     assert metrics["state_change"]["auc"] > 0.8
 

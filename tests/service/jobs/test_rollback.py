@@ -2,16 +2,19 @@
 
 from contextlib import closing
 
+import msgspec
 import numpy as np
 import pytest
 from harness import Server
 
 from nextedge.models.progress import silent
+from nextedge.models.ranking.scorer import linear_weights
 from nextedge.models.state.version import Version
 from nextedge.models.training.gate import Verdict
 from nextedge.service.jobs import training
 from nextedge.service.jobs.scheduler import TRAINING_REST, training_due
 from nextedge.service.settings import Settings
+from nextedge.storage.artifacts.registry import Registry
 from nextedge.storage.ledger.backlog import Backlog
 from nextedge.storage.ledger.replay import ledger_in_time_order
 from nextedge.storage.log import records
@@ -75,3 +78,24 @@ def test_a_skipped_run_does_not_put_off_the_first_automatic_one():
     assert training_due(backlog, settings, 51)
     backlog.note(3, records.TrainingEnded(2, 997, 60.0)), add(1)  # skipped again: too few were targets
     assert not training_due(backlog, settings, 61) and training_due(backlog, settings, 60 + TRAINING_REST)
+
+
+def test_a_version_kept_alongside_answers_as_it_did_when_it_was_the_default(trained_store):
+    with Server(trained_store, run_jobs="false") as server:
+        first = server.get("/v1/predict", user="customer-1")
+        with closing(open_store(str(trained_store))) as store:
+            registry = Registry(store)
+            plain = Version(ranker=linear_weights(item_slow=1.0), types=Version.from_tensors(registry.load("v1")).types)
+            registry.publish(msgspec.structs.replace(registry.describe()[0], version="v2"), plain.tensors())
+        assert server.http.get("/v1/predict?user=customer-1&model=v2").status_code == 404
+
+        server.post("/v1/models/activate", {"version": "v2", "alongside": ["v1"]})
+        for _ in "live", "restarted":
+            default, named = (server.get("/v1/predict", user="customer-1", **model) for model in ({}, {"model": "v1"}))
+            assert (default["model"], named["model"]) == ("v2", "v1")
+            assert named["items"] == first["items"] != default["items"]
+            assert [each["live"] for each in server.get("/v1/models")["versions"]] == [True, True]
+            server.kill(), server.start()
+
+        server.post("/v1/models/activate", {"version": "v2", "alongside": []})
+        assert server.http.get("/v1/predict?user=customer-1&model=v1").status_code == 404

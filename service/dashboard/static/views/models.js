@@ -68,14 +68,14 @@ function table(versions, activate) {
 }
 
 function facts({ version, created, seconds, events, metrics, passed, reason }) {
-  const [rival, rivalMrr] =
+  const [baseline, baselineMrr] =
     "live_mrr" in metrics ? ["The live version", metrics.live_mrr] : ["Hand-set ranker", metrics.hand_set_mrr];
   return [
     el("strong", version),
     [moment(created), el("p.note", `Took ${duration(seconds)}`)],
     count(events),
     [el("strong", score(metrics.mrr)), el("p.note", plural(metrics.events, "event"))],
-    [score(rivalMrr), rivalMrr != null && el("p.note", rival)],
+    [score(baselineMrr), baselineMrr != null && el("p.note", baseline)],
     [passed ? "Passed" : "Rejected", el("p.note.reason", sentence(reason))],
   ];
 }
