@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start Python hundreds of times, and compiling torch anew takes seconds each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-bounds lint setup lock
 

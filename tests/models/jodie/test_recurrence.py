@@ -101,8 +101,8 @@ def test_the_prediction_layer_reads_the_projected_user_and_the_last_item(world):
     low, high, centre, scale = weights.scaling[:, 1]
     projected = state.user_vector(user)[0] * (1 + weights.drift[0] * (np.clip(np.log(301), low, high) - centre) * scale)
 
-    ranker.lay_out(Query(user, time + 300))
+    ranker.featurize(Query(user, time + 300))
 
     np.testing.assert_allclose(state.projected_user(user, time + 300), projected, atol=1e-6)
     inputs = np.concatenate([projected, vectors.items[item], vectors.statics[item], np.zeros(64), [1]])
-    np.testing.assert_allclose(ranker.desk.probes[PREDICTED], inputs @ weights.predictor, atol=1e-4)
+    np.testing.assert_allclose(ranker.jodie.user.vectors[PREDICTED], inputs @ weights.predictor, atol=1e-4)

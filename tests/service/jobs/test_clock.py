@@ -61,5 +61,5 @@ def test_true_times_come_back_if_it_was_the_earlier_clock_that_was_right(tmp_pat
 
 
 def test_a_run_that_is_dated_in_the_future_does_not_put_off_the_next():
-    backlog = Backlog(new_events=1, trained_at=2 * YEAR, has_version=True)
+    backlog = Backlog(new_events=1, trained_at=2 * YEAR, activation_offset=1)
     assert training_due(backlog, Settings(), YEAR) and not training_due(backlog, Settings(), 2 * YEAR + 1)
