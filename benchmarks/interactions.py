@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nextedge.service.jobs.evaluation import ledger_of
 from nextedge.storage.files.events import read_events
+from nextedge.storage.files.items import read_items
 from nextedge.storage.ledger.ledger import Ledger
 
 SETS = "wikipedia", "ml-100k", "yoochoose-100k"
@@ -17,8 +18,9 @@ def data_file(folder: Path, name: str) -> Path:
     return paths[0]
 
 
-def read_set(folder: Path, name: str) -> Ledger:
-    return ledger_of(read_events(data_file(folder, name)), {})
+def read_set(folder: Path, name: str, with_items: bool = False) -> Ledger:
+    items = read_items(data_file(folder, f"{name}.items")) if with_items else ()
+    return ledger_of(read_events(data_file(folder, name)), {}, items)
 
 
 def chosen_sets(description: str, default: tuple[str, ...] = SETS) -> Iterator[tuple[str, Ledger]]:

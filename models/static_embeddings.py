@@ -29,7 +29,7 @@ def no_static_embeddings() -> StaticEmbeddings:
 def rows_of(known: Longs, wanted: Longs) -> Ints:
     """The matrix row of each wanted digest."""
     if not len(known):
-        return np.zeros(len(wanted), np.int32)
+        return np.zeros(wanted.shape, np.int32)
     places = known.searchsorted(wanted)
     return ((places + 1) * (known.take(places, mode="clip") == wanted)).astype(np.int32)
 

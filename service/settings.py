@@ -40,8 +40,8 @@ class Settings(BaseSettings):
     cors_origins: Names = []
 
     event_types: Roles = {}
-    features: int | None = Field(None, ge=0, le=limits.FEATURES)
-    max_edges: int | None = Field(None, ge=1_000, le=1_000_000_000)
+    features: int | None = Field(default=None, ge=0, le=limits.FEATURES)
+    max_edges: int | None = Field(default=None, ge=1_000, le=1_000_000_000)
     retention_days: Positive | None = None
 
     run_jobs: bool = True

@@ -8,6 +8,9 @@ Role = Literal["target", "context", "negative", "ignored", "impression"]
 TARGET, CONTEXT, NEGATIVE, IGNORED, IMPRESSION = range(5)
 """The roles as kernels know them."""
 
+BROWSING, PURCHASE, RATING, OTHER = range(4)
+"""What a type's name says of having its item. In a store with no purchases, any other type stands for one."""
+
 NEVER = -math.inf
 """The `negative_below` of a type whose values say nothing of liking."""
 
@@ -72,6 +75,11 @@ def canonical(name: str) -> str:
     """One name for all the ways to write a type: `Purchase`, `purchases` and `Order Completed` are `purchase`."""
     plain = _plain(name)
     return _CANONICAL.get(plain, plain)
+
+
+def intent_of(name: str) -> int:
+    browsing = dict.fromkeys(("view", "click", "add to cart", "add to wishlist"), BROWSING)
+    return (browsing | {"purchase": PURCHASE, "rating": RATING}).get(canonical(name), OTHER)
 
 
 @dataclass

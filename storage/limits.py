@@ -20,9 +20,13 @@ CATEGORIES = 32
 ATTRIBUTES = 64
 ATTRIBUTE_LENGTH = 4_096
 ATTRIBUTE_VALUES = 100  # in a list
+EMBEDDING = 3_072  # numbers
 CATEGORY_DEPTH = 16  # the levels of a path that filters match
 
 LINE_LENGTH = 16 * 2**20  # characters in a line of a file
 COLUMNS = 4_096
 WORKBOOK_BYTES = 2**30  # unpacked
+
 LIVE_VERSIONS = 4
+SCENARIOS = 1_000
+RULE_ENTRIES = 32  # of pins, boosts or caps

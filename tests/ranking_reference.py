@@ -14,7 +14,7 @@ from nextedge.models.signals import links
 from nextedge.storage.feedback import CONTEXT, NEGATIVE, TARGET
 
 NEVER, FAR_BACK, SESSION = 1e9, 2_048, 1_800
-Event = namedtuple("Event", "item time slot role value")
+Event = namedtuple("Event", "item time slot role value type")
 
 
 def squashed(value):
@@ -29,7 +29,7 @@ class Reference:
         self.nodes, self.totals = state.signals.counts.items, state.signals.counts.totals[0]
         edges, slots = state.graph.edges, state.signals.type_slots
         own = edges.take([edge for edge in range(state.signals.applied) if edges.user[edge] == user][::-1])
-        columns = own.item, own.time, slots[own.type], own.role, own.value
+        columns = own.item, own.time, slots[own.type], own.role, own.value, own.type
         events = [Event(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
         self.read = [e for e in events if e.role in (TARGET, NEGATIVE) or (e.role == CONTEXT and e.slot)]
         verdicts = {e.item: e.role for e in reversed(self.read) if e.role != CONTEXT}
@@ -85,10 +85,13 @@ class Reference:
         places = [place for place, event in enumerate(self.events) if event.item == item]
         own, count = [self.events[place] for place in places], sum(e.item == item for e in self.positives)
         sessions, (follows, nearby) = len({self.sessions[place] for place in places}), self.routines(item)
-        last = own[0] if own else Event(item, 0, 0, TARGET, 0)
+        last = own[0] if own else Event(item, 0, 0, TARGET, 0, 0)
         return {
             "pair_count": count,
             "pair_seen": count > 0,
+            "pair_bought": any(
+                (e.item, e.type) == (item, self.state.graph.types.find("purchase")) for e in self.positives
+            ),
             "pair_seconds": self.at - last.time if own else NEVER,
             "pair_events": places[0] if own else FAR_BACK,
             "pair_rank": self.items.index(item) if own else FAR_BACK,
@@ -117,6 +120,7 @@ class Reference:
             "item_age": max(0, self.at - node["first_time"]) if node["events"] else 0,
             "item_repeats": node["repeats"] / (node["events"] + 2),
             "item_value": node["value"],
+            "item_conversion": node["buyers"] / (node["people"] + 2),
             **{f"item_{name}": self.level(item, name, span) for name, span in spans.items()},
         }
 
@@ -151,6 +155,23 @@ class Reference:
         return {
             "category_last": bool(own and recent) and own <= recent[0],
             "category_recent": np.average(shares, weights=0.85 ** np.arange(len(recent))) if recent else 0,
+        }
+
+    def terms(self, item):
+        first, length = self.state.postings.spans[item]
+        return Counter(
+            {int(entry["term"]): entry["weight"] for entry in self.state.postings.entries[first : first + length]}
+        )
+
+    def of_content(self, item):
+        own, recent = self.terms(item), Counter()
+        for back, other in enumerate(self.items[:10]):
+            recent.update({term: 0.8**back * weight for term, weight in self.terms(other).items()})
+        last = self.terms(self.items[0]) if self.items else Counter()
+        return {
+            "content_last": sum(weight * last[term] for term, weight in own.items()),
+            "content_recent": sum(weight * recent[term] for term, weight in own.items())
+            / math.hypot(1e-6, *recent.values()),
         }
 
     def of_links(self, item):
@@ -230,7 +251,7 @@ class Reference:
         user = self.of_user()
         for item, embedded in zip(items, self.of_jodie(items), strict=True):
             counted = self.of_pair(item) | self.of_item(item) | self.of_links(item) | self.of_categories(item)
-            yield user | counted | embedded | {"heuristic_score": self.heuristic_score(item)}
+            yield user | counted | embedded | self.of_content(item) | {"heuristic_score": self.heuristic_score(item)}
 
     def offers(self):
         """For each source in turn, the log-scores of the items that it offers, and the most candidates after it."""
@@ -260,5 +281,8 @@ class Reference:
         yield "cooccurrence", logs(self.cooccurrence_share, self.seen_odds), lambda _: 168
         yield "jodie", jodie if self.items else {}, lambda _: 216
         yield "ctdne", near, lambda count: min(count + 8, 224)
+        alike = {item: self.of_content(item)["content_last"] for item in everything if item not in self.items}
+        alike = {i: math.log(c) + 0.3 * math.log1p(self.nodes[i]["people"]) for i, c in alike.items() if c > 0}
+        yield "content", alike, lambda count: count + 12
         yield "catalogue", {i: 4 * self.of_categories(i)["category_recent"] for i in listed}, lambda count: count + 6
         yield "trending", {item: trend(item) for item in active}, lambda _: 256

@@ -13,7 +13,10 @@ START = 1_700_000_000
 
 def shop_events(count, seed=0):
     """The demo's shop, as the API takes it."""
-    return [{**touch._asdict(), "timestamp": START + 20 * n} for n, touch in enumerate(islice(touches(seed), count))]
+    events = enumerate(islice(touches(seed), count))
+    return [
+        {"user": user, "item": item, "type": kind, "timestamp": START + 20 * n} for n, (user, item, kind, _) in events
+    ]
 
 
 def write_csv(path, events):

@@ -42,11 +42,11 @@ def test_the_demo_answers_the_readmes_calls_and_cleans_up(tmp_path):
             tour = "".join(takewhile(lambda line: not line.startswith("Dashboard"), demo.stdout))
             eventually(lambda: httpx.get(f"{url}/v1/status", timeout=60, trust_env=False).json()["events"] > 4_000)
             calls = [line for line in commands("README.md") if line.startswith("curl")]
-            posted, predicted, similar = (json.loads(shell(call, url, tmp_path)) for call in calls)
+            posted, predicted, together = (json.loads(shell(call, url, tmp_path)) for call in calls)
             printed = [shell(call, url, tmp_path) for call in re.findall(r"curl .*", tour)]
         finally:
             demo.terminate()
-    assert (posted["accepted"], predicted["model"], len(similar["items"]), len(printed)) == (1, "v1", 3, 4)
+    assert (posted["accepted"], predicted["model"], len(together["items"]), len(printed)) == (1, "v1", 3, 12)
     assert any("sleeping-bag" in entry["item"] for entry in predicted["items"])
     assert not list(tmp_path.glob("nextedge-demo-*"))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...storage.compute.arrays import Ints, Mask
+from ...storage.compute.arrays import Ints, Longs, Mask
 from ...storage.errors import InputError
 from ...storage.feedback import TARGET
 from ...storage.graph.graph import Graph
@@ -16,6 +16,7 @@ from ..state.version import Version
 from . import baselines, metrics
 from .queries import EvaluationQuery, after_previous, ask, at_own_time, previous_edges, targets_in
 
+COLD = 5  # events. An item with fewer is reported apart
 QUERY_TIMES = "at_event", "after_previous"
 
 
@@ -44,7 +45,11 @@ def evaluate(
     ranks, shown = _answer(ledger, list(versions.values()), trained, queries, k, progress)
 
     asked, early = np.array([q.edge for q in queries]), np.array([q.early for q in queries])
-    splits, users, catalogue = _splits(graph, asked), graph.edges.user[asked], graph.edges.item[:stop].max() + 1
+    splits, users, catalogue = (
+        _splits(graph, asked),
+        graph.edges.user[asked],
+        max(graph.edges.item[:stop].max() + 1, len(graph.items) * bool(graph.catalogue.metadata)),
+    )
     results: dict[str, Any] = {}
     for when, name in enumerate(QUERY_TIMES):
         results[name] = {
@@ -103,8 +108,16 @@ def _splits(graph: Graph, edges: Ints) -> dict[str, Mask]:
         "repeat": repeat,
         "first_time": ~repeat,
         "new_user": previous < 0,
+        "cold_item": _earlier_events(items)[edges] < COLD,
         "basket_first": (previous < 0) | (times[previous] < times[edges]),
     }
+
+
+def _earlier_events(items: Ints) -> Longs:
+    """For each edge, how many its item had before."""
+    order, earlier = np.argsort(items, kind="stable"), np.empty(len(items), np.int64)
+    earlier[order] = np.arange(len(items)) - items[order].searchsorted(items[order])
+    return earlier
 
 
 def _figures(ranks: Ints, users: Ints, k: int) -> dict[str, Any]:

@@ -16,6 +16,7 @@ class EvaluationQuery(NamedTuple):
     applied: int  # how many edges the state has seen when it is asked
     edge: int  # the answer
     early: bool  # asked just after the user's previous event, not at the answer's own time
+    goal: int = -1  # the event type whose ranker it is an example for
 
 
 def targets_in(graph: Graph, start: int, stop: int, most: int, seed: int = 0) -> Ints:
@@ -47,10 +48,13 @@ def at_own_time(edges: Ints) -> list[EvaluationQuery]:
     return [EvaluationQuery(edge, edge, False) for edge in edges.tolist()]
 
 
-def after_previous(graph: Graph, edges: Ints, start: int) -> list[EvaluationQuery]:
-    """Queries for those of `edges` whose user's previous event is at `start` or later."""
-    previous = previous_edges(graph.edges.user[start : edges.max(initial=0) + 1])[edges - start]
-    pairs = zip(previous.tolist(), edges.tolist(), strict=True)
+def after_previous(graph: Graph, edges: Ints, start: int, leads: Indexes | int = 1) -> list[EvaluationQuery]:
+    """Queries just after the event of each edge's user that is `leads` before it, or their first from `start` on."""
+    previous = previous_edges(graph.edges.user[start : edges.max(initial=0) + 1])
+    earlier = previous[edges - start]
+    for lead in range(1, np.max(leads, initial=1)):
+        earlier = np.where((earlier >= 0) & (previous[earlier] >= 0) & (lead < leads), previous[earlier], earlier)
+    pairs = zip(earlier.tolist(), edges.tolist(), strict=True)
     return [EvaluationQuery(start + before + 1, edge, True) for before, edge in pairs if before >= 0]
 
 

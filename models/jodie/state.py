@@ -1,5 +1,6 @@
 """JODIE's live state: a dynamic vector for each user and item, moved by every positive event in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -61,8 +62,18 @@ class JodieState:
             self.first = self.applied = edge
             self.merges = int(merges[:, 0].searchsorted(edge))
 
-    def reserve(self, graph: Graph, statics: StaticEmbeddings, types: list[str], until: float) -> None:
-        """Give the graph's new nodes their static vectors, which were trained on events up to the time `until`."""
+    def reserve(
+        self,
+        graph: Graph,
+        statics: StaticEmbeddings,
+        types: list[str],
+        until: float,
+        first_vectors: Callable[[slice], Floats] | None = None,
+    ) -> None:
+        """Give the graph's new nodes their static vectors, which were trained on events up to the time `until`.
+
+        An item that has none gets its `first_vectors` and a hash embedding. It waits if those end before it.
+        """
         if len(keys := graph.users.digests[self.users :]):
             rows = rows_of(statics.user_digests, keys)
             if graph.tombstones and rows.any():  # an ID that was erased since may now be somebody else's
@@ -71,10 +82,15 @@ class JodieState:
             self._grow(new.stop, "user_places", "user_rows")
             self.vectors.user_rows[new], self.users = rows, new.stop
         while len(keys := graph.items.digests[self.items : self.items + _SLICE]):
+            untrained = hash_embeddings(keys)
+            if first_vectors:
+                if not len(first := first_vectors(slice(self.items, self.items + len(keys)))):
+                    break
+                keys, untrained = keys[: len(first)], untrained[: len(first)] + first
             new, rows = slice(self.items, self.items + len(keys)), rows_of(statics.item_digests, keys)
             self._grow(len(graph.items.digests), "items", "item_times", "item_rows", "statics")
             self._grow(len(statics.tuned), "graph_items")
-            self.vectors.statics[new] = np.where(rows[:, None] > 0, statics.tuned[rows], hash_embeddings(keys))
+            self.vectors.statics[new] = np.where(rows[:, None] > 0, statics.tuned[rows], untrained)
             self.vectors.graph_items[rows] = np.arange(new.start + 1, new.stop + 1) * (rows > 0)
             self.vectors.item_rows[new], self.items = rows, new.stop
         if len(graph.types) > len(slots := self.vectors.type_slots):

@@ -100,6 +100,11 @@ def offer(search: Retrieval, offered: int, item: int, score: float) -> int:
 
 
 @inlined
+def is_eligible(search: Retrieval, item: int) -> bool:
+    return offer(search, 0, item, 0.0) > 0 and not is_barred(search, item)
+
+
+@inlined
 def _cut(scores: Ints, histogram: Ints, room: int) -> tuple[int, int]:
     """The lowest score that there is room for, and for how many offers with it."""
     best, cut = np.iinfo(np.int32).min, 0

@@ -91,6 +91,8 @@ class SignalFeature(Feature):
     ITEM_NOVEL = PLAIN, "trending"  # among first-time pairs
     ITEM_REPEATS = PLAIN, "trending"
     ITEM_VALUE = PLAIN, "trending"
+    ITEM_CONVERSION = PLAIN, "trending"  # the share of those who like it who have bought it, in a store with purchases
+    PAIR_BOUGHT = PLAIN, "history"  # likewise
     USER_REPEATS = PLAIN
     USER_STAYS = PLAIN  # how often an event was on the same item as the one before, lately
     USER_POPULARITY = PLAIN  # of the recent items
@@ -150,6 +152,10 @@ def _of_pair(history: HistoryFeatures, counts: Counts, item: int, out: Floats, s
     past, time = history.past[row], history.past[row]["last_time"]
     out[SignalFeature.PAIR_COUNT, slot] = count
     out[SignalFeature.PAIR_SEEN, slot] = count > 0
+    may_have = count > 0 and counts.totals[0]["purchases"] > 0 and summary["user"] >= 0
+    out[SignalFeature.PAIR_BOUGHT, slot] = (
+        may_have and pairs.facts_of(counts.pairs, summary["holder"], item + pairs.PURCHASES) != 0
+    )
     out[SignalFeature.PAIR_SECONDS, slot] = max(0.0, summary["at"] - time) if row else _NEVER
     out[SignalFeature.PAIR_EVENTS, slot] = past["position"] if row else _FAR_BACK
     out[SignalFeature.PAIR_RANK, slot] = row - 1 if row else _FAR_BACK
@@ -185,6 +191,9 @@ def _of_item(at: float, counts: Counts, item: int, out: Floats, slot: int) -> No
     out[SignalFeature.ITEM_NOVEL, slot] = log_count(node["novel"], ticks, MEDIUM)
     out[SignalFeature.ITEM_REPEATS, slot] = node["repeats"] / (node["events"] + 2.0)  # shrunk where events are few
     out[SignalFeature.ITEM_VALUE, slot] = node["value"]
+    out[SignalFeature.ITEM_CONVERSION, slot] = (
+        node["buyers"] / (node["people"] + 2.0) * (counts.totals[0]["purchases"] > 0)
+    )
 
 
 @inlined

@@ -53,7 +53,7 @@ _LINKED = np.dtype(
 _PAST = np.dtype(
     [("last_time", "f8"), ("first_time", "f8")]
     + [(name, "f4") for name in ("count", "sessions", "short_term", "long_term", "follows", "nearby", "hour", "day")]
-    + [("value", "f4"), ("item", "i4"), ("position", "i4"), ("type", "i4"), ("session", "i4")]
+    + [("value", "f4"), ("item", "i4"), ("position", "i4"), ("type", "i4"), ("intent", "i4"), ("session", "i4")]
 )
 
 
@@ -72,6 +72,7 @@ class UserEvents(NamedTuple):
     edges: Edges
     numbers: Ints  # the user's edges, oldest first
     type_slots: Bytes
+    intents: Bytes
     user: int  # -1 unless the user is in the graph
     at: float  # NaN for the stream's clock, or the time of the last event that counts if that is later
 
@@ -184,6 +185,7 @@ def _count_items(history: HistoryFeatures, events: UserEvents) -> None:
             history.past[rows] = history.past[0]
             past = history.past[rows]
             past["item"], past["position"], past["last_time"], past["session"] = item, position, time, -1
+            past["intent"] = events.intents[edges.type[edge]]
             past["type"], past["value"] = events.type_slots[edges.type[edge]], edges.value[edge]
         past, age = history.past[linked["past"]], np.float32(max(0.0, summary["at"] - time))
         past["count"] += 1

@@ -8,18 +8,21 @@ from typing import Protocol
 
 import numpy as np
 
-from ...storage.compute.arrays import Floats, Ints, Rows, grown
+from ...storage.compute.arrays import Floats, Ints, Mask, Rows, grown
 from ...storage.compute.kernels import kernel
 from ..signals.counts import Counts
 from ..state.state import State
 from . import features, retrieval, rules
-from .candidates import CANDIDATES, Retrieval, begin, new_candidates
+from .candidates import CANDIDATES, Retrieval, begin, is_eligible, new_candidates
+from .content_model import ContentModel
 from .encoder_model import EncoderModel
 from .history_features import HistoryFeatures, UserEvents, new_history_features, read_history
 from .jodie_model import JodieModel
 from .query import NO_ITEMS, Query, eligibility_of, events_of, excluded_by
 from .rules import Ranking
-from .scorer import Scorer, ScorerBuffers, new_buffers, score, scorer_of
+from .scorer import ROWS, Scorer, ScorerBuffers, new_buffers, score, scorer_of
+
+_FIT = ROWS["content_recent"]
 
 
 class UserModel(Protocol):
@@ -38,17 +41,20 @@ class Ranker:
     def __init__(self, state: State) -> None:
         self.state, self.scorer = state, scorer_of(state.version.ranker)
         self.history, self.candidates = new_history_features(), new_candidates()
-        self.buffers, (self._signal_features, jodie_features, encoder_features) = new_buffers()
-        self.jodie, encoder = JodieModel(state, jodie_features), state.version.networks.encoder
+        self.buffers, (self._signal_features, jodie_features, encoder_features, content_features) = new_buffers()
+        self.jodie, self.content = JodieModel(state, jodie_features), ContentModel(state, content_features)
+        self.goals = {name: scorer_of(weights) for name, weights in state.version.goals.items()}
+        encoder = state.version.networks.encoder
         self._models: list[UserModel] = [EncoderModel(state, encoder, encoder_features)] if encoder else []
         self._models += [self.jodie] if state.version.embedded else []
+        self._has_trained_models = bool(self._models)
+        self._models += [self.content] if _FIT in self.scorer.rows else []
 
     def rank(self, query: Query, count: int, scorer: Scorer | None = None) -> Ranking:
         """The best `count` items, or all that are eligible. A longer list always starts with the shorter one."""
         scorer = scorer or self.scorer
         if query.candidates is not None:
-            rounds = (self._round(query._replace(candidates=chunk), scorer) for chunk in in_rounds(query.candidates))
-            return rules.top_k(rules.joined([rules.joined([each]) for each in rounds]), count)
+            return rules.top_k(self.scored(query, scorer), count)
         ranking = rules.top_k(self._round(query, scorer), count)
         while 0 < len(ranking.items) < count:
             rest = query._replace(excluded=np.concatenate([query.excluded, ranking.items]))
@@ -65,6 +71,22 @@ class Ranker:
         """Like `rank`, but the list is drawn at random from the candidates."""
         return rules.sample(self.rank(query, max(count, CANDIDATES), scorer), count, temperature, random)
 
+    def scored(self, query: Query, scorer: Scorer | None = None) -> Ranking:
+        """One round's candidates, or all that the query brings, with their logits. The next call may overwrite them."""
+        if query.candidates is None:
+            return self._round(query, scorer or self.scorer)
+        rounds = (
+            self._round(query._replace(candidates=chunk), scorer or self.scorer)
+            for chunk in in_rounds(query.candidates)
+        )
+        return rules.joined([rules.joined([each]) for each in rounds])
+
+    def eligible(self, query: Query, items: Ints) -> Mask:
+        """Which of these items the query's filters and the user's dislikes let through. It reads the history."""
+        mask, listings = np.empty(len(items), np.bool_), self.state.graph.catalogue.listings
+        _read_and_check(self.search(query), events_of(self.state, query), listings, excluded_by(query), items, mask)
+        return mask
+
     def _round(self, query: Query, scorer: Scorer) -> Ranking:
         """One set of candidates with their logits, unsorted, as views that the next round overwrites."""
         items = self.featurize(query)
@@ -75,11 +97,14 @@ class Ranker:
         """Retrieve the query's candidates, and return them. Column i of `buffers.features` then describes the ith."""
         state, search = self.state, self.search(query)
         listings, given = state.graph.catalogue.listings, NO_ITEMS if query.candidates is None else query.candidates
-        _read_and_retrieve(search, events_of(state, query), listings, excluded_by(query), given, bool(self._models))
+        _read_and_retrieve(
+            search, events_of(state, query), listings, excluded_by(query), given, self._has_trained_models
+        )
         for model in self._models:
             model.retrieve(search, query)
-        matches = query.selection.items if query.selection else NO_ITEMS
-        rest = retrieval.Inventory(listings, state.graph.catalogue.newest, matches, len(state.graph.items))
+        matches = query.selection.items if query.selection else None
+        swept = (NO_ITEMS, len(state.graph.items)) if matches is None else (matches, 0)
+        rest = retrieval.Inventory(listings, state.graph.catalogue.newest, *swept)
         items = self.candidates.items[: _fill_and_featurize(search, rest, self._signal_features)]
         for model in self._models:
             model.featurize(search, items)
@@ -108,6 +133,16 @@ def _read_and_retrieve(
 
 
 @kernel
+def _read_and_check(
+    search: Retrieval, events: UserEvents, listings: Rows, excluded: Ints, items: Ints, mask: Mask
+) -> None:
+    read_history(search.history, search.counts, listings, events)
+    begin(search, excluded)
+    for place, item in enumerate(items):
+        mask[place] = is_eligible(search, item)
+
+
+@kernel
 def _fill_and_featurize(search: Retrieval, inventory: retrieval.Inventory, out: Floats) -> int:
     retrieval.after_models(search, inventory)
     items = search.candidates.items[: search.candidates.tally[0]["count"]]
@@ -120,4 +155,4 @@ def _score_and_handicap(
     scorer: Scorer, buffers: ScorerBuffers, history: HistoryFeatures, counts: Counts, items: Ints
 ) -> None:
     score(scorer, buffers, len(items))
-    rules.handicap(history, counts, items, buffers.logits[0])
+    rules.handicap(history, counts, items, buffers.features[_FIT], buffers.logits[0])

@@ -40,7 +40,9 @@ def events_of(state: State, query: Query) -> UserEvents:
         stored = stored[positives(edges, slots, stored) | (edges.role[stored] == NEGATIVE)]
         edges = edges.take(stored[-limits.HISTORY :]).followed_by(query.history)
         numbers = np.arange(len(edges.item), dtype=np.int32)
-    return UserEvents(edges, numbers, slots, query.user, np.nan if query.at is None else float(query.at))
+    return UserEvents(
+        edges, numbers, slots, state.signals.intents, query.user, np.nan if query.at is None else float(query.at)
+    )
 
 
 def eligibility_of(state: State, query: Query) -> Eligibility:

@@ -33,6 +33,7 @@ class RetrievalSource(IntEnum):
     ENCODER = 24, CANDIDATES
     JODIE = CANDIDATES, 216
     CTDNE = 8, 224
+    CONTENT = 12, CANDIDATES
     CATALOGUE = 6, CANDIDATES
     TRENDING = CANDIDATES, CANDIDATES
 
@@ -51,8 +52,8 @@ class Inventory(NamedTuple):
 
     listings: Rows
     newest: Ints  # those last added to the catalogue
-    matches: Ints  # those that pass the query's filter, if it has one
-    items: int  # how many the graph has
+    matches: Ints  # those that pass the query's filter, if it lists them
+    items: int  # if it does not, how many the graph has
 
 
 @inlined
@@ -160,8 +161,8 @@ def _from_trending(search: Retrieval) -> None:
 @inlined
 def _from_all_items(search: Retrieval, inventory: Inventory) -> None:
     """If the candidates are still too few, any eligible items, newest first. Those with no events are `CATALOGUE`."""
-    candidates, nodes, filtered = search.candidates, search.counts.items, search.eligibility.filtered
-    tally, remaining = candidates.tally[0], len(inventory.matches) if filtered else inventory.items
+    candidates, nodes, filtered = search.candidates, search.counts.items, len(inventory.matches) > 0
+    tally, remaining = candidates.tally[0], len(inventory.matches) + inventory.items
     while remaining and tally["count"] < _FEWEST:
         offered, first = 0, tally["count"]
         while remaining and offered < _SWEPT:

@@ -11,6 +11,7 @@ from ..signals.counts import Counts
 from .history_features import CROWD, HistoryFeatures, cooccurrence_share, pair_count, row_of, transition_share
 
 _LAST_PLACES = 20.0  # a handicap that puts a candidate after those that have none
+_FITTING = 0.3  # a cosine
 _NO_LIKES = 0.01  # stands for the likes of an item that has lost them all
 
 
@@ -23,19 +24,19 @@ class Ranking(NamedTuple):
 
 
 @inlined
-def handicap(history: HistoryFeatures, counts: Counts, items: Ints, logits: Floats) -> None:
+def handicap(history: HistoryFeatures, counts: Counts, items: Ints, fits: Floats, logits: Floats) -> None:
     """Lower logits by what no scorer can be trusted to learn, since a log may hold no example of it.
 
-    An item that at most one person likes comes after the others, except for those who have met it, and where there
-    are so few users that one person's links are all there is to go by. An item also loses the share of its likes that
-    were taken back, since the links that those made remain.
+    An item that at most one person likes comes after the others. That is not so for a user who has met it, or whose
+    history its content `fits`, nor where there are so few users that one person's links are all there is to go by. An
+    item also loses the share of its likes that were taken back, since the links that those made remain.
     """
     for slot, item in enumerate(items):
         people, withdrawn = counts.items[item]["people"], counts.items[item]["withdrawn"]
         if (people <= 1 or withdrawn) and not pair_count(history, counts, item):
             linked = history.linked[row_of(history, item)]
             excused = counts.totals[0]["people"] < CROWD and transition_share(linked) + cooccurrence_share(linked) > 0
-            alone = people < (1 if excused else 2)
+            alone = people < (1 if excused else 2) and (fits[slot] < _FITTING or withdrawn > 0)
             logits[slot] -= _LAST_PLACES * alone + (np.log1p(withdrawn / (people + _NO_LIKES)) if withdrawn else 0.0)
 
 

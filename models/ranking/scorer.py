@@ -11,11 +11,12 @@ from ...storage.compute.simd import FLOATS_IN_A_LINE, LANES, load, maximum, mini
 from ...storage.errors import FormatError
 from ..state.version import RankerWeights
 from .candidates import CANDIDATES
+from .content_model import ContentFeature
 from .encoder_model import EncoderFeature
 from .features import SignalFeature
 from .jodie_model import JodieFeature
 
-_TABLES = SignalFeature, JodieFeature, EncoderFeature
+_TABLES = SignalFeature, JodieFeature, EncoderFeature, ContentFeature
 FEATURES = {feature.name.lower(): feature for table in _TABLES for feature in table}
 """Every feature by its stored name, in the order of the feature matrix's rows."""
 ROWS = {name: row for row, name in enumerate(FEATURES)}
@@ -63,8 +64,8 @@ def scorer_of(weights: RankerWeights | None) -> Scorer:
     return Scorer(np.array([ROWS[name] for name in names], np.int32), scaling, first.T.copy(), second.T.copy(), output)
 
 
-HAND_SET = linear_weights(heuristic_score=np.log(2), category_recent=1.0)
-"""What serves before any training: the log of the heuristic score, with a nudge from categories."""
+HAND_SET = linear_weights(heuristic_score=np.log(2), category_recent=1.0, content_recent=1.0)
+"""What serves before any training: the log of the heuristic score, with a nudge from categories and content."""
 TRENDING = scorer_of(linear_weights(item_medium=1.0, item_slow=0.01, item_count=0.001))
 """The count of the last few thousand events, with older ones to break ties."""
 

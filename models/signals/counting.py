@@ -11,6 +11,7 @@ from ..history import is_positive
 from . import links, pairs, popularity
 from .counts import TICKS_PER_MARK, WINDOW, Counts, holder_of, link_weight, prefetch_item
 from .popularity import MEDIUM, SLOW, raised
+from .purchases import count_purchase
 
 _FADE = 0.9  # of a link's weight, for each item in between
 _REPEAT, _LOW = 1, 2  # the flags of an entry of `recent`: the item had been met before; it was rated low
@@ -185,12 +186,12 @@ def _prefetch_links(counts: Counts, recent: Ints, item: int) -> None:
 
 
 @kernel
-def count_edges(counts: Counts, edges: Edges, type_slots: Bytes, start: int, stop: int) -> int:
+def count_edges(counts: Counts, edges: Edges, type_slots: Bytes, intents: Bytes, start: int, stop: int) -> int:
     """Returns `stop`, or the first edge for which an array must grow."""
     totals = counts.totals[0]
     for edge in range(start, stop):
         if (
-            totals["pairs"] + 1 >= 0.7 * len(counts.pairs)
+            totals["pairs"] + 2 >= 0.7 * len(counts.pairs)
             or totals["linked"] + 2 > len(counts.links)
             or totals["ticks"] // TICKS_PER_MARK + 2 > len(counts.marks)
         ):
@@ -213,6 +214,7 @@ def count_edges(counts: Counts, edges: Edges, type_slots: Bytes, start: int, sto
             _count_value(counts.items[item], edges.value[edge])
         if positive:
             _count_positive(counts, edges, edge, known, latest)
+            count_purchase(counts, edges, edge, intents[edges.type[edge]], known)
         elif latest:
             _count_negative(counts, edges, edge, known)
         if latest:
@@ -226,6 +228,9 @@ def move_pairs(counts: Counts, edges: Edges, moved: Ints, leaving: int, staying:
     shared = 0
     for edge in moved:
         item = edges.item[edge]
+        facts = pairs.remove(counts.pairs, leaving, item + pairs.PURCHASES)
+        if facts != 0:
+            counts.totals[0]["pairs"] -= pairs.add(counts.pairs, staying, item + pairs.PURCHASES, facts, edges)[0] != 0
         facts = pairs.remove(counts.pairs, leaving, item)
         if facts != 0:
             known, latest = pairs.add(counts.pairs, staying, item, facts, edges)

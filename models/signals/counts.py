@@ -26,6 +26,7 @@ USER = np.dtype(
 _TOTALS = np.dtype(
     [("clock", "f8"), ("last_time", "f8")]
     + [(name, "i8") for name in ("ticks", "events", "repeats", "pairs", "linked", "pooled", "negatives", "people")]
+    + [(name, "i8") for name in ("purchases", "buyers", "returners", "rebuys")]  # the first counts events of that type
 )
 
 

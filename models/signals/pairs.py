@@ -1,7 +1,7 @@
 """A hash table of the (user, item) pairs that have occurred: how often, with which event types, and the last verdict.
 
 It makes `exclude_seen` and dislikes exact at a cost that does not grow with a user's history. A row holds a key and
-64 bits of facts. From the lowest: a bit for each common event type, three flags, the count of positive events, and
+64 bits of facts. From the lowest: a bit for each common event type, five flags, the count of positive events, and
 the pair's verdict, which is its latest edge that is a target or a negative.
 """
 
@@ -13,13 +13,16 @@ from ...storage.feedback import IGNORED, IMPRESSION, NEGATIVE
 from ...storage.graph.graph import Edges
 
 KEY, FACTS = 0, 1
-TYPE_BITS = 17  # the first types have one each
+TYPE_BITS = 15  # the first types have one each
 _OCCURRED = 1 << TYPE_BITS
 SEEN = _OCCURRED << 1  # through an event that is neither ignored nor an impression
-DISLIKED = SEEN << 1  # the verdict is a negative
-_COUNT_SHIFT, _VERDICT_SHIFT = TYPE_BITS + 3, 32
+BOUGHT = SEEN << 1  # or rated
+AGAIN = BOUGHT << 1  # bought again, on another occasion
+DISLIKED = AGAIN << 1  # the verdict is a negative
+_COUNT_SHIFT, _VERDICT_SHIFT = TYPE_BITS + 5, 32
 _FLAGS = DISLIKED - 1
 _MOST = (1 << _VERDICT_SHIFT - _COUNT_SHIFT) - 1
+PURCHASES = 1 << 31  # added to an item, the key of a second row, whose verdict is the last event of type purchase
 
 
 @inlined
@@ -95,6 +98,12 @@ def add(pairs: Longs, holder: int, item: int, facts: int, edges: Edges) -> tuple
     count = min(count_in(known) + count_in(facts), _MOST)
     pairs[row, KEY], pairs[row, FACTS] = key, (known | facts) & _FLAGS | count << _COUNT_SHIFT | verdict
     return known, later
+
+
+@inlined
+def raise_flags(pairs: Longs, holder: int, item: int, flags: int) -> None:
+    """Of a pair that has occurred."""
+    pairs[_find(pairs, _key(holder, item)), FACTS] |= flags
 
 
 @inlined

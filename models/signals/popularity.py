@@ -33,6 +33,10 @@ ITEM = np.dtype(
         ("links", "i4"),  # its row of links; 0 before its first event
         ("place", "i4"),  # one more than its place in the pool, or 0
         ("values", "i4"),
+        ("buyers", "i4"),  # people who have bought or rated it
+        ("returners", "i4"),  # those who bought it again on another occasion
+        ("rebuys", "i4"),  # such occasions
+        ("log_intervals", "f4"),  # the sum of the logs of the seconds before them
     ]
 )
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...storage.compute.arrays import Bytes, grown
+from ...storage.compute.arrays import Bytes, extended, grown
+from ...storage.feedback import intent_of
 from ...storage.graph.adjacency import Adjacency
 from ...storage.graph.graph import Graph
 from ..history import with_slots_for
@@ -19,6 +20,7 @@ class Signals:
 
     learned_types: list[str] = field(default_factory=list)  # context counts only if it is of one of these types
     type_slots: Bytes = field(default_factory=lambda: np.zeros(0, np.uint8))
+    intents: Bytes = field(default_factory=lambda: np.zeros(0, np.uint8))  # `intent_of` each type
     counts: Counts = field(default_factory=no_counts)
     by_user: Adjacency = field(default_factory=Adjacency)
     by_item: Adjacency = field(default_factory=Adjacency)
@@ -32,6 +34,8 @@ class Signals:
 
     def reserve(self, graph: Graph) -> None:
         self.type_slots = with_slots_for(self.type_slots, graph.types.names, self.learned_types)
+        if new := graph.types.names[len(self.intents) :]:
+            self.intents = extended(self.intents, list(map(intent_of, new)))
         counts, users, items = self.counts, len(graph.users), len(graph.items)
         if users > len(counts.users) or items > len(counts.items):
             self.counts = counts._replace(users=grown(counts.users, users), items=grown(counts.items, items))
@@ -48,7 +52,7 @@ class Signals:
         if stop > len(self.counts.like_ticks):
             self.counts = self.counts._replace(like_ticks=grown(self.counts.like_ticks, len(edges.user)))
         reached = start
-        while (reached := count_edges(self.counts, edges, self.type_slots, reached, stop)) < stop:
+        while (reached := count_edges(self.counts, edges, self.type_slots, self.intents, reached, stop)) < stop:
             self._make_room()
         self.by_user.add(edges.user, edges.time, start, stop)
         self.by_item.add(edges.item, edges.time, start, stop)
@@ -58,7 +62,7 @@ class Signals:
         counts, totals = self.counts, self.counts.totals[0]
         self.counts = counts._replace(
             links=grown(counts.links, max(64, totals["linked"] + 2)),
-            pairs=pairs.with_room(counts.pairs, totals["pairs"] + 1),
+            pairs=pairs.with_room(counts.pairs, totals["pairs"] + 2),
             marks=grown(counts.marks, max(64, totals["ticks"] // TICKS_PER_MARK + 2)),
         )
 

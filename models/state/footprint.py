@@ -2,6 +2,7 @@
 
 from ...storage.compute.arrays import Rows, growth
 from ...storage.log.records import Events, Items, Labels, Merge, Record
+from ..content.words import TERMS
 from .state import State
 
 _BYTES_FOR_A_ROW = 5_000  # its IDs, and the pages that a new item's links and vectors first touch
@@ -19,7 +20,10 @@ def bytes_to_apply(states: list[State], record: Record, size: int) -> int:
     counts, items, jodies = signals.counts, len(graph.items) + rows, [state.jodie for state in states]
     wanted: list[tuple[int, tuple[Rows, ...]]] = [(items, (counts.items,))]
     wanted += [(items, (each.vectors.items, each.vectors.statics)) for each in jodies]
-    if isinstance(record, Events):
+    if isinstance(record, Items):
+        content = states[0].shared.content
+        wanted.append((content.used + TERMS * rows, (content.postings.entries, content.postings.entries)))
+    else:
         totals = counts.totals[0]
         wanted += [
             (graph.size + rows, (*graph.edges.columns, counts.like_ticks)),
@@ -29,7 +33,7 @@ def bytes_to_apply(states: list[State], record: Record, size: int) -> int:
             (int(totals["linked"]) + rows + 2, (counts.links,)),
             *((each.used + 8 * rows, (each.arena,)) for each in (signals.by_user, signals.by_item)),
         ]
-        if totals["pairs"] + rows >= 0.7 * len(counts.pairs):
+        if totals["pairs"] + 2 * rows >= 0.7 * len(counts.pairs):
             wanted.append((2 * len(counts.pairs), (counts.pairs,)))
     grown = sum(growth(array, needed) for needed, arrays in wanted for array in arrays)
     return grown + _BYTES_FOR_A_ROW * rows + _BYTES_FOR_A_BYTE * size

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints
+from ...storage.compute.simd import LANES
 from ...storage.graph.graph import Edges, Graph
 from ...storage.ledger.ledger import Ledger
+from ..content.index import Postings
 from ..jodie.state import JodieState, project_in_place
 from ..signals.signals import Signals
 from .shared import SharedState
@@ -53,6 +55,10 @@ class State:
         return self.shared.signals
 
     @property
+    def postings(self) -> Postings:
+        return self.shared.content.postings
+
+    @property
     def events(self) -> int:
         return self.graph.left_out + self.graph.size - self.signals.erased
 
@@ -75,8 +81,16 @@ class State:
     def advance_jodie(self, stop: int) -> None:
         """It only reads the shared state, so it may run on one thread while another adds to that."""
         merges, version = self.shared.merges, self.version  # read first, so that their users are reserved
-        self.jodie.reserve(self.graph, version.statics, version.types, version.until)
+        self.jodie.reserve(self.graph, version.statics, version.types, version.until, self._first_vectors)
         self.jodie.advance(version.jodie, self.graph.edges, stop, merges)
+
+    def _first_vectors(self, rows: slice) -> Floats:
+        """What their content gives items that training has not seen. It ends before any whose content is being read."""
+        content, terms = self.shared.content, self.version.terms
+        vectors = np.zeros((max(0, min(rows.stop, content.new_from) - rows.start), LANES), np.float32)
+        if terms and len(openings := content.openings[rows][: len(vectors)]):
+            vectors[: len(openings)] = terms.of_items(openings)
+        return vectors
 
     def user_vectors(self, users: Ints) -> Floats:
         """JODIE's vectors [users, dimensions]. That of a user who was last active before the warm-up is folded in."""

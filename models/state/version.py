@@ -9,6 +9,7 @@ import numpy as np
 
 from ...storage.artifacts.registry import Tensors
 from ...storage.compute.arrays import Floats, aligned, read_only
+from ..content.term_vectors import TermVectors
 from ..graphnets.history.kinds import ENCODERS
 from ..graphnets.history.loading import Networks, load_networks
 from ..jodie.cells import Weights, initial_weights
@@ -47,6 +48,8 @@ class Version:
     types: list[str] = field(default_factory=list)  # the event types that the models tell apart
     until: float = 0.0  # the time of the last event that training saw
     extras: dict[str, Tensors] = field(default_factory=dict)  # optional models, by name
+    goals: dict[str, RankerWeights] = field(default_factory=dict)  # rankers for one event type, by its canonical name
+    terms: TermVectors | None = None
 
     def __post_init__(self) -> None:
         # Those of a stored version are read-only, and kernels must meet one type wherever a version came from.
@@ -63,9 +66,13 @@ class Version:
         return load_networks(self.extras)
 
     def tensors(self) -> Tensors:
-        ranker = self.ranker._asdict() if self.ranker else {}
-        facts = json.dumps({"types": self.types, "until": self.until, "features": ranker.pop("features", [])})
-        groups = {"jodie": self.jodie._asdict(), "statics": self.statics._asdict(), "ranker": ranker} | self.extras
+        rankers = {f"goal {number}": goal for number, goal in enumerate(self.goals.values())}
+        rankers |= {"ranker": self.ranker} if self.ranker else {}
+        groups = {part: ranker._asdict() for part, ranker in rankers.items()}
+        features = {part: group.pop("features") for part, group in groups.items()}
+        facts = json.dumps({"types": self.types, "until": self.until, "goals": [*self.goals], "features": features})
+        groups |= {"jodie": self.jodie._asdict(), "statics": self.statics._asdict()} | self.extras
+        groups |= {"terms": self.terms._asdict()} if self.terms else {}
         tensors = {f"{part}/{name}": tensor for part, group in groups.items() for name, tensor in group.items()}
         return {**tensors, "facts": np.frombuffer(facts.encode(), np.uint8)}
 
@@ -76,9 +83,11 @@ class Version:
         for path, tensor in tensors.items():
             part, _, name = path.partition("/")
             groups.setdefault(part, {})[name] = tensor if part in ("statics", *ENCODERS) else aligned(tensor)
-        facts, weights = json.loads(groups.pop("facts")[""].tobytes()), groups.pop("ranker", {})
-        if "columns" in weights:
-            facts["features"] = np.take(FORMAT_1_FEATURES.split(), weights.pop("columns")).tolist()
+        facts = json.loads(groups.pop("facts")[""].tobytes())
+        if "columns" in groups.get("ranker", ()):
+            facts["features"] = {"ranker": np.take(FORMAT_1_FEATURES.split(), groups["ranker"].pop("columns")).tolist()}
+        rankers = {part: RankerWeights(names, **groups.pop(part)) for part, names in facts.get("features", {}).items()}
+        goals = {name: rankers[f"goal {number}"] for number, name in enumerate(facts.get("goals", ()))}
         jodie, statics = Weights(**groups.pop("jodie")), StaticEmbeddings(**groups.pop("statics"))
-        ranker = RankerWeights(facts["features"], **weights) if weights else None
-        return Version(jodie, statics, ranker, facts["types"], facts["until"], groups)
+        terms = TermVectors(**groups.pop("terms")) if "terms" in groups else None
+        return Version(jodie, statics, rankers.get("ranker"), facts["types"], facts["until"], groups, goals, terms)

@@ -1,5 +1,6 @@
 """Fitting the ranker: a softmax over each event's candidates, as the serving code retrieves and featurizes them."""
 
+from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -7,8 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ...storage.compute.arrays import Floats
-from ..evaluation.queries import after_previous, ask, at_own_time, likes_in
+from ...storage.compute.arrays import Floats, Ints
+from ...storage.feedback import PURCHASE, intent_of
+from ...storage.graph.graph import Graph
+from ..evaluation.queries import EvaluationQuery, after_previous, ask, at_own_time, likes_in
 from ..progress import Progress
 from ..ranking.pipeline import Ranker
 from ..ranking.scorer import FEATURES, HIDDEN, ROWS
@@ -22,6 +25,12 @@ _LIST = 1 + _HARD + _SAMPLED
 _BATCH, _PASSES, _RATE, _DECAY = 128, 8, 0.01, 0.7
 _FOCUS = 0.15  # the loss is -p^q / q: near 0 it is the log loss, and above that hopeless lists weigh less
 _FEWEST = 50  # lists
+_GOALS, _GOAL_EVENTS, _GOAL_LEAD = (
+    3,
+    6_000,
+    8,
+)  # types; of each; how many of the user's events before it one is also asked
+_DOMINANT = 0.9  # of the targets. The default ranker already is that of such a type
 
 
 class Lists(NamedTuple):
@@ -29,16 +38,44 @@ class Lists(NamedTuple):
 
     features: NDArray[np.float16]  # [lists, _LIST, features]
     offsets: Floats  # the log of how many candidates each entry stands for
+    goals: Ints  # for each list, the event type that it teaches, or -1 for any
 
 
-def collect(state: State, start: int, stop: int, seed: int, progress: Progress) -> Lists:
-    """Featurize the events of a range, which the state then has passed. Those not retrieved are dropped."""
+def goal_types(graph: Graph, start: int, stop: int) -> list[int]:
+    """The commonest target types of a range, if it has several, each with the first row of all its spellings."""
+    uses: Counter[int] = Counter()
+    for row, count in enumerate(np.bincount(graph.edges.type[likes_in(graph, start, stop, stop)]).tolist()):
+        uses[graph.find_types(graph.types.names[row])[0]] += count
+    wanted = [row for row, count in uses.most_common() if row and _FEWEST <= count < _DOMINANT * uses.total()]
+    return sorted(wanted, key=lambda row: intent_of(graph.types.names[row]) != PURCHASE)[:_GOALS]
+
+
+def _goal_queries(graph: Graph, start: int, stop: int, goal: int, most: int, seed: int) -> list[EvaluationQuery]:
+    """Events of one type, at their own time and from a few events before, since an app asks all along a session."""
+    random, edges = np.random.default_rng(seed), likes_in(graph, start, stop, stop)
+    edges = random.permutation(edges[np.isin(graph.edges.type[edges], graph.find_types(graph.types.names[goal]))])[
+        :most
+    ]
+    queries = at_own_time(edges) + after_previous(graph, edges, start, random.integers(1, _GOAL_LEAD + 1, len(edges)))
+    return [query._replace(goal=goal) for query in queries]
+
+
+def collect(
+    state: State, start: int, stop: int, goals: list[int], share: float, seed: int, progress: Progress
+) -> Lists:
+    """Featurize the events of a range, which the state then has passed. Those not retrieved are dropped.
+
+    The range is this `share` of all that examples come from.
+    """
     graph, ranker, random = state.graph, Ranker(state), np.random.default_rng(seed)
     edges = likes_in(graph, start, stop, EVENTS, seed)
     queries = at_own_time(edges) + after_previous(graph, edges[random.random(len(edges)) < _EARLY], start)
+    for goal in goals:
+        queries += _goal_queries(graph, start, stop, goal, int(share * _GOAL_EVENTS), seed)
+    taught = np.zeros(len(queries), np.int32)
     features = np.zeros((len(queries), _LIST, len(FEATURES)), np.float16)
     offsets, lists = np.full((len(queries), _LIST), -1e4, np.float32), 0
-    for number, (_, query, item) in enumerate(ask([state], queries)):
+    for number, (asked, query, item) in enumerate(ask([state], queries)):
         candidates = ranker.featurize(query)
         count, found = len(candidates), (candidates == item).nonzero()[0]
         if len(found):
@@ -50,15 +87,26 @@ def collect(state: State, start: int, stop: int, seed: int, progress: Progress) 
             features[lists, : len(slots)] = ranker.buffers.features.take(slots, 1).T
             offsets[lists, : len(slots)] = 0.0
             offsets[lists, 1 + _HARD : len(slots)] = np.log(stride)
-            lists += 1
+            taught[lists], lists = asked.goal, lists + 1
         if number % 500 == 0:
             progress("Ranker's examples", number / len(queries))
     progress("Ranker's examples", 1.0)
-    return Lists(features[:lists], offsets[:lists])
+    return Lists(features[:lists], offsets[:lists], taught[:lists])
 
 
-def fit(parts: list[Lists], seed: int, progress: Progress) -> RankerWeights | None:
-    """None if there are too few lists to learn from. Empties `parts`, to free their memory."""
+def fit(parts: list[Lists], seed: int, progress: Progress) -> dict[int, RankerWeights]:
+    """A ranker for each goal, and for -1, that has enough lists to learn from. Empties `parts`, to free memory."""
+    by_goal: dict[int, list[Lists]] = {}
+    while parts:
+        part = parts.pop(0)
+        for goal in np.unique(part.goals).tolist():
+            by_goal.setdefault(goal, []).append(
+                Lists._make(column[part.goals == goal] for column in part) if part.goals.max() >= 0 else part
+            )
+    return {goal: weights for goal, lists in by_goal.items() if (weights := _fit(lists, seed, progress))}
+
+
+def _fit(parts: list[Lists], seed: int, progress: Progress) -> RankerWeights | None:
     lists = Lists._make(map(np.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
     parts.clear()
     stride = max(1, len(lists.offsets) // 3_000)

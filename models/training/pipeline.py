@@ -16,8 +16,10 @@ import numpy as np
 import torch
 
 from ...storage.errors import ConflictError
+from ...storage.feedback import canonical
 from ...storage.graph.graph import Graph
 from ...storage.ledger.ledger import Ledger
+from ..content.term_vectors import fit_term_vectors
 from ..evaluation.queries import likes_in
 from ..graphnets.history.kinds import NO_NETWORKS, TrainingConfiguration
 from ..progress import Progress, silent
@@ -26,6 +28,7 @@ from ..signals.signals import Signals
 from ..state.shared import SharedState
 from ..state.state import State
 from ..state.version import Version
+from ..static_embeddings import rows_of
 from . import gate, listwise
 from .embeddings import Embedder
 from .networks import NetworkFitter
@@ -58,20 +61,35 @@ def train(
     torch.set_num_threads(1)
     embedder, fitter = Embedder(graph, stop, seed), NetworkFitter(graph, networks, seed, progress)
     version = embedder.fit(cuts[0], progress) if embeddings else Version(types=embedder.types)
-    shared, examples, ranker = SharedState(ledger, Signals(embedder.types)), [], None
+    shared, examples, rankers = SharedState(ledger, Signals(embedder.types)), [], {}
+    goals = listwise.goal_types(graph, cuts[0], cuts[-1])
     with ThreadPoolExecutor(1) as beside:
         for start, end in pairwise(cuts):
-            state = State(shared, fitter.with_encoder(version, start), start)
+            state = State(shared, _with_terms(fitter.with_encoder(version, start), shared), start)
             refreshing = beside.submit(embedder.fit, end, silent, end == cuts[-1]) if embeddings else None
-            examples.append(listwise.collect(state, start, end, seed, _within(progress, cuts, start, end)))
+            examples.append(
+                listwise.collect(
+                    state, start, end, goals, 1 / (len(cuts) - 1), seed, _within(progress, cuts, start, end)
+                )
+            )
             del state
             if end == cuts[-1]:
-                ranker = listwise.fit(examples, seed, progress)
+                rankers = listwise.fit(examples, seed, progress)
             version = refreshing.result() if refreshing else version
     del embedder, examples
     version = fitter.with_sequencer(fitter.with_encoder(version, cuts[-1]), cuts[-1])
-    version = replace(version, ranker=ranker or HAND_SET, until=float(graph.edges.time[cuts[-1] - 1]))
+    ranker, until = rankers.pop(-1, HAND_SET), float(graph.edges.time[cuts[-1] - 1])
+    by_name = {canonical(graph.types.names[row]): weights for row, weights in rankers.items()}
+    version = replace(_with_terms(version, shared), ranker=ranker, goals=by_name, until=until)
     return gate.judge(State(shared, version, cuts[-1]), live, cuts[-1], stop, progress)
+
+
+def _with_terms(version: Version, shared: SharedState) -> Version:
+    openings, digests = shared.content.openings, shared.ledger.graph.items.digests
+    rows = rows_of(version.statics.item_digests, digests[: len(openings)])
+    if not len(trained := np.flatnonzero(rows)):
+        return version
+    return replace(version, terms=fit_term_vectors(openings[trained], version.statics.tuned[rows[trained]]))
 
 
 def _cuts(graph: Graph, stop: int) -> list[int]:

@@ -12,8 +12,9 @@ from pydantic import BaseModel, ValidationError
 
 from ...storage.errors import InputError
 from ..engine.engine import Engine
-from ..engine.requests.problems import ProblemsError
+from ..engine.requests.problems import LISTED_PROBLEMS, ProblemsError
 from .access import Right
+from .bodies.parsing import REQUEST, bounded, parse_json
 from .replies import Json, problems_in
 
 DirectCall = Callable[[bytes, bytes], Awaitable[Response]]
@@ -74,6 +75,8 @@ class Route:
             options["dependencies"] = [Depends(_only_in_query(names))]
         options = {"name": self.handler.__name__, "description": inspect.getdoc(self.handler), **options}
         api.add_api_route(self.path, endpoint, methods=[self.method], tags=[tag], **options)
+        if self.direct and self.parses_json:
+            return _direct_call_with_json(handler, types["asked"])
         return _direct_call(handler, types.get("asked"), raw) if self.direct else None
 
 
@@ -96,6 +99,22 @@ def _direct_call(handler: Callable[..., Any], model: type[BaseModel] | None, raw
             except ValidationError as error:
                 raise ProblemsError(problems_in(error.errors())) from None
         return Json(await handler(**arguments))
+
+    return call
+
+
+def _direct_call_with_json(handler: Callable[..., Any], model: type[BaseModel]) -> DirectCall:
+    """For a handler that takes `asked`, a model of the body, and nothing in the query string."""
+
+    async def call(query: bytes, body: bytes) -> Response:
+        for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True)[:1] if query else ():
+            raise InputError(f"{name[:64]}: this route does not take it in the query string")
+        given = parse_json(await bounded(body, REQUEST))
+        try:
+            asked = model.__pydantic_validator__.validate_python(given)
+        except ValidationError as error:
+            raise ProblemsError(problems_in(error.errors()[: LISTED_PROBLEMS + 1])) from None
+        return Json(await handler(asked))
 
     return call
 

@@ -15,6 +15,7 @@ from .embed import embed
 from .evaluate import evaluate
 from .export import export
 from .importing import import_file
+from .recommend import recommend
 from .serve import serve
 from .spread import spread
 from .training import compact, train, trainer
@@ -25,7 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-_STORE_COMMANDS = serve, demo, import_file, export, train, evaluate, compact, trainer, backup, restore, check
+_STORE_COMMANDS = serve, demo, import_file, export, train, evaluate, recommend, compact, trainer, backup, restore, check
 for command in *_STORE_COMMANDS, embed, classify, spread:
     app.command("import" if command is import_file else None)(command)
 

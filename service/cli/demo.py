@@ -17,8 +17,16 @@ The shop is open, and its customers are sending events. Ctrl-C stops it and dele
 
   curl{key} '{url}/v1/predict?user=customer-1&k=3&explain=true'
   curl{key} '{url}/v1/events' -H 'Content-Type: application/json' -d '{{"user": "me", "item": "cedar-tent"}}'
-  curl{key} '{url}/v1/predict?user=me&k=3'
-  curl{key} '{url}/v1/similar?item=cedar-tent&k=3'
+  curl{key} '{url}/v1/recommend?user=me&k=3'
+  curl{key} '{url}/v1/recommend?scenario=similar&items=cedar-tent&k=3'
+  curl{key} '{url}/v1/recommend?scenario=together&items=cedar-tent&k=3'
+  curl{key} '{url}/v1/recommend?scenario=buy-again&user=customer-1&k=3'
+  curl{key} '{url}/v1/recommend?scenario=new&user=me&k=3'
+  curl{key} '{url}/v1/scenarios?name=home'
+  curl{key} '{url}/v1/recommend?scenario=home&user=customer-1'
+  curl{key} '{url}/v1/recommend' -d '{{"user": "me", "goal": "purchase", "not": {{"categories": ["Desk"]}}}}'
+  curl{key} '{url}/v1/audience?item=willow-tent&k=3'
+  curl{key} '{url}/v1/users/export?user=me'
 
 Dashboard: {url}/
 """
@@ -40,7 +48,7 @@ def demo(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the folder is deleted
     with TemporaryDirectory(prefix="nextedge-demo-") as folder:
         settings = load_settings(store=folder, snapshots=folder, port=port, log_level="warning", churn_days=0.5)
-        touches = shop.touches(seed)
+        touches = shop.with_orders(shop.touches(seed), seed)
         with server.listening(settings) as listener:
             with closing(open_store(folder)) as store, progress_bars() as progress:
                 progress("Compiling", 0.0)

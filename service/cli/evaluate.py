@@ -15,6 +15,7 @@ from .options import DeviceOption, EncoderOption, Encoding, EventTypesOption, Gu
 
 def evaluate(
     file: Annotated[Path, typer.Argument(help="Events, in any form that import reads.")],
+    items: Annotated[Path | None, typer.Option(help="A catalogue, in any form that import --items reads.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Save a chart: .png, .svg or .pdf.")] = None,
     k: Annotated[int, typer.Option("--k", "-k", min=1, max=100, help="For recall, NDCG and coverage.")] = 10,
@@ -43,12 +44,13 @@ def evaluate(
     columns = named.columns_of(locals())
     from ...storage.feedback import Meanings
     from ...storage.files.events import read_events
+    from ...storage.files.items import read_items
     from ...storage.files.sources import FileSource
     from ..settings import load_settings
     from .preview import rating_rules
 
     if plot:
-        check_destination(plot, PLOTS, [file])
+        check_destination(plot, PLOTS, [file, items])
     if store and encoder:
         raise InputError("--encoder: with --store nothing is trained; the live version is tested as it is")
     settings = load_settings(event_types=event_types, encoder=encoder, sequence=False, device=device)
@@ -57,11 +59,15 @@ def evaluate(
     for line in *rating_rules(events, Meanings().updated(settings.event_types)), *events.report.lines():
         notes.print(line)
 
+    catalogue = read_items(FileSource([items], encoding), skip_bad=skip_bad) if items else None
+    for line in (named.mapping_line(catalogue.mapping), *catalogue.report.lines()) if catalogue else ():
+        notes.print(line)
+
     from ...models.evaluation import protocol
     from ..jobs import evaluation
     from .scorecard import print_tables, save_plot
 
-    ledger = evaluation.ledger_of(events, settings.event_types)
+    ledger = evaluation.ledger_of(events, settings.event_types, catalogue or ())
     del events
     with progress_bars() as progress:
         if store:

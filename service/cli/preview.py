@@ -90,7 +90,9 @@ def describe_items(job: ItemImport) -> Iterator[str]:
     yield mapping_line(file.mapping)
     yield "First rows:"
     for item in islice(file, 3):
-        yield _row(msgspec.structs.asdict(item))
+        yield _row(
+            msgspec.structs.asdict(item) | {"embedding": item.embedding and f"{len(item.embedding) // 4} numbers"}
+        )
     hidden = matched = 0
     for block in file.encoded:
         hidden += int((~block["shown"]).sum())

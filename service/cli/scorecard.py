@@ -10,7 +10,13 @@ from ...storage.system.atomic import replacing
 from .console import out
 
 _TIMES = {"at_event": "Asked at the event's time", "after_previous": "Asked just after the user's previous event"}
-_SPLITS = {"repeat": "Repeat", "first_time": "First time", "new_user": "New user", "basket_first": "Basket's first"}
+_SPLITS = {
+    "repeat": "Repeat",
+    "first_time": "First time",
+    "new_user": "New user",
+    "cold_item": "Cold item",
+    "basket_first": "Basket's first",
+}
 _MODELS = {
     "full": "Full model",
     "no_embeddings": "No embeddings",

@@ -17,13 +17,21 @@ _SECONDS_APART = 20.0
 _PER_SECOND = 20
 
 
+_NEW = "Willow"  # a brand that has just been listed
+_HOME = {"kind": "for-you", "max_per": {"category": 3}, "boost": [{"attributes": {"brand": "Cedar"}, "by": 2}]}
+
+
 def fill(store: Store, touches: Iterator[ShopEvent], events: int, seed: int) -> None:
-    """A history that ends now."""
+    """A history that ends now, a catalogue with some new items, and the scenario `home`."""
     times = time.time() - _SECONDS_APART * np.arange(events, 0, -1)
     for part in np.array_split(times, events // 10_000 + 1):
-        users, items, types = map(list, zip(*islice(touches, len(part)), strict=True))
-        store.append(records.encode(records.Events(users, items, part, types=types)))
+        users, items, types, orders = map(list, zip(*islice(touches, len(part)), strict=True))
+        store.append(
+            records.encode(records.Events(users, items, part, types=types, orders=[order or "" for order in orders]))
+        )
     store.append(records.encode(records.Items(catalogue(seed))))
+    store.append(records.encode(records.Items(catalogue(seed, [_NEW])[::4], at=time.time())))
+    store.append(records.encode(records.SetScenario("home", json.dumps({"name": "home", **_HOME}).encode())))
 
 
 def keep_flowing(url: str, key: str | None, touches: Iterator[ShopEvent]) -> None:

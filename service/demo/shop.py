@@ -1,6 +1,6 @@
 """A seeded shop whose customers come in visits, follow one product to the next, and slowly change their tastes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
@@ -17,7 +17,9 @@ _PRODUCTS = {
     "Cycling": "helmet, lights, lock, pump, inner tube, multitool, pannier, rain jacket",
     "Painting": "sketchbook, pencils, watercolours, brushes, palette, easel, canvas, varnish",
 }
+_IN_A_CATEGORY = 8
 _BRANDS = "Alder", "Birch", "Cedar", "Hazel", "Rowan"
+_USED_UP = "beans", "filters", "socks", "flour", "yeast", "seeds", "compost", "notebook", "inner-tube", "canvas"
 CUSTOMERS = 600
 _VISITS_AT_ONCE = 12
 
@@ -26,13 +28,14 @@ class ShopEvent(NamedTuple):
     user: str
     item: str
     type: str
+    order: str | None = None
 
 
 def _sku(brand: str, product: str) -> str:
     return f"{brand} {product}".lower().replace(" ", "-")
 
 
-def catalogue(seed: int) -> list[Item]:
+def catalogue(seed: int, brands: Sequence[str] = _BRANDS) -> list[Item]:
     random = Random(seed)
     return [
         Item(
@@ -40,8 +43,24 @@ def catalogue(seed: int) -> list[Item]:
         )
         for category, names in _PRODUCTS.items()
         for name in names.split(", ")
-        for brand in _BRANDS
+        for brand in brands
     ]
+
+
+def with_orders(events: Iterator[ShopEvent], seed: int) -> Iterator[ShopEvent]:
+    """Each purchase becomes an order, which often holds the next products too. Only what is used up is bought twice."""
+    random, owned = Random(seed), set[tuple[str, str]]()
+    products = [_sku("", name) for names in _PRODUCTS.values() for name in names.split(", ")]
+    for number, event in enumerate(events):
+        if event.type != "purchase":
+            yield event
+            continue
+        brand, dash, product = event.item.partition("-")
+        first = products.index(dash + product)
+        for place in range(first, min(first + random.randint(1, 3), (first // _IN_A_CATEGORY + 1) * _IN_A_CATEGORY)):
+            if (event.user, products[place]) not in owned or products[place][1:] in _USED_UP:
+                owned.add((event.user, products[place]))
+                yield event._replace(item=brand + products[place], order=f"order-{number}")
 
 
 def touches(seed: int) -> Iterator[ShopEvent]:

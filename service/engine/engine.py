@@ -8,8 +8,8 @@ from pathlib import Path
 from ...storage.log.store import Store
 from .clock import watch_clock
 from .live import LiveState
+from .topics.access_requests import AccessRequestTopic
 from .topics.catalogue import CatalogueTopic
-from .topics.classes import ClassTopic
 from .topics.deletions import DeletionTopic
 from .topics.event_types import EventTypeTopic
 from .topics.events import EventTopic
@@ -17,11 +17,11 @@ from .topics.labels import LabelTopic
 from .topics.neighbors import NeighborTopic
 from .topics.predictions import PredictionTopic
 from .topics.projection import ProjectionTopic
-from .topics.risk import RiskTopic
+from .topics.recommendations import RecommendationTopic
+from .topics.scenarios import ScenarioTopic
 from .topics.search import SearchTopic
 from .topics.status import StatusTopic
 from .topics.users import UserTopic
-from .topics.vectors import VectorTopic
 
 
 class Engine(
@@ -32,10 +32,10 @@ class Engine(
     UserTopic,
     LabelTopic,
     PredictionTopic,
-    VectorTopic,
+    RecommendationTopic,
+    ScenarioTopic,
+    AccessRequestTopic,
     NeighborTopic,
-    RiskTopic,
-    ClassTopic,
     SearchTopic,
     ProjectionTopic,
     StatusTopic,

@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
-import msgspec
-
 from ...models.ranking.pipeline import Ranker
+from ...models.recommending.lists import Recommender
 from ...models.state.footprint import bytes_to_apply
+from ...models.state.shared import slices_of
 from ...models.state.state import State
 from ...storage.errors import FormatError, MemoryFullError, NotFoundError, UnavailableError
 from ...storage.ledger.ledger import Change
@@ -32,7 +32,6 @@ from .writes import Receipt, Writes
 
 _SLICE = 128  # events applied between two turns of the loop, while reads are arriving
 _QUIET_SLICE = 4_096
-_ITEM_SLICE = 128
 _CATCH_UPS = 2  # on another thread, so that little is left for the one that writes must wait for
 _EXPECTED = UnavailableError, FormatError, MemoryError
 
@@ -56,20 +55,23 @@ class LiveState:
 
     def _serve(self, states: list[State]) -> None:
         self._states, self.state = states, states[0]  # one for each live version, and the default one's
-        self._rankers = {state.model: Ranker(state) for state in states}
+        self._recommenders = {state.model: Recommender(Ranker(state)) for state in states}
 
     @property
     def ranker(self) -> Ranker:
         return self.ranker_of(None)
 
     def ranker_of(self, model: str | None) -> Ranker:
+        return self.recommender_of(model).ranker
+
+    def recommender_of(self, model: str | None) -> Recommender:
         """That of a live version, or with None of the default one."""
         if not self.ready:
             raise UnavailableError("the server is reading the log again")
-        if (ranker := self._rankers.get(model or self.state.model)) is None:
+        if (recommender := self._recommenders.get(model or self.state.model)) is None:
             raise NotFoundError(f"model: {model!r} is not live; see `alongside` in POST /v1/models/activate")
         self._read_at = time.monotonic()
-        return ranker
+        return recommender
 
     @property
     def models(self) -> list[str]:
@@ -209,13 +211,11 @@ class LiveState:
 
     async def _apply(self, position: Position, record: Record) -> Change:
         shared, start = self.state.shared, self.state.graph.size
-        if isinstance(record, records.Items) and not record.batch:
-            *earlier, last = (record.items[n : n + _ITEM_SLICE] for n in range(0, len(record.items) or 1, _ITEM_SLICE))
-            for items in earlier:
-                shared.apply(position, msgspec.structs.replace(record, items=items))
-                self._advance()
-                await asyncio.sleep(0)
-            record = msgspec.structs.replace(record, items=last)
+        *earlier, record = slices_of(record)
+        for part in earlier:
+            shared.apply(position, part)
+            self._advance()
+            await asyncio.sleep(0)
         change, stop = shared.apply(position, record), self.state.graph.size
         sampled = self.accuracy.sample(start, stop)
         step = _SLICE if time.monotonic() - self._read_at < 1 else _QUIET_SLICE
@@ -223,7 +223,7 @@ class LiveState:
         for edge in sorted({*sampled, *range(start + step, stop, step)}):
             self._advance(edge)
             if edge in sampled:
-                self.accuracy.score(self._rankers[self.state.model], edge)
+                self.accuracy.score(self._recommenders[self.state.model].ranker, edge)
             if (paused := time.monotonic()) >= pause_at:
                 await asyncio.sleep(0)
                 # Go on for as long as the others took, or a flood of requests would leave applying no time at all.

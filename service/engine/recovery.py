@@ -4,7 +4,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ...models.signals.signals import Signals
-from ...models.state.shared import SharedState
+from ...models.state.shared import SharedState, slices_of
 from ...models.state.state import State
 from ...models.state.version import Version
 from ...storage.artifacts.registry import Registry
@@ -85,7 +85,8 @@ def catch_up(store: Store, states: list[State]) -> None:
 def _follow(store: Store, shared: SharedState, until: int | None = None) -> None:
     for position, record in chain.from_iterable(follow(store, shared.ledger.position, until)):
         if until is None or position.offset <= until:
-            shared.apply(position, record)
+            for part in slices_of(record):
+                shared.apply(position, part)
 
 
 def save(state: State, folder: Path | None) -> None:

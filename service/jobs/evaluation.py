@@ -1,6 +1,10 @@
 """Evaluating on a file: with models trained for the purpose, or with a store's live version."""
 
+from collections.abc import Iterable
 from contextlib import closing
+from itertools import islice
+
+import msgspec
 
 from ...models.evaluation.protocol import cuts
 from ...models.graphnets.history.kinds import TrainingConfiguration
@@ -14,15 +18,19 @@ from ...storage.files.events import EventFile
 from ...storage.ledger.ledger import Ledger
 from ...storage.ledger.replay import settings_of
 from ...storage.log.locations import open_store
+from ...storage.log.records import Item, Items
 from .importing import parts_of
 
 
-def ledger_of(file: EventFile, roles: dict[str, Role]) -> Ledger:
+def ledger_of(file: EventFile, roles: dict[str, Role], items: Iterable[Item] = ()) -> Ledger:
     ledger = Ledger()
     ledger.graph.set_meanings(ledger.graph.meanings.updated(roles, imported_below=file.ratings.negative_below))
     ledger.graph.set_feature_length(file.feature_length)
     for part in parts_of(file.whole):
         ledger.enter(part)
+    rest = iter(items)
+    while some := list(islice(rest, 4_096)):  # less their stock, which is today's and not that of the events' time
+        ledger.enter(Items([msgspec.structs.replace(item, available=None, hidden=None) for item in some]))
     return ledger
 
 

@@ -121,7 +121,8 @@ class ItemImport:
         """Returns the offset of the closing record."""
         file, batch, items = self.file, secrets.token_hex(8), iter(self.file)
         count = min(_ITEMS, _ITEM_BYTES * len(file) // file.encoded.size + 1)
-        parts = (Items(part, batch, merge=True) for part in iter(lambda: list(islice(items, count)), []))
+        at = time.time() if self.holdings.graph.catalogue.metadata else 0.0  # a first catalogue is not all new
+        parts = (Items(part, batch, True, at) for part in iter(lambda: list(islice(items, count)), []))
         closing = Imported(batch, file.digest, name=file.name, rows=len(file), at=time.time(), catalogue=True)
         return _append(store, parts, len(file), closing, progress)
 

@@ -1,6 +1,6 @@
 """Item metadata, availability and the filters over them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
@@ -16,8 +16,10 @@ from .terms import Condition, Terms, attribute_terms, category_keys
 
 SHOWN, HIDDEN, DELETED = 0, 1, 2
 
-LISTING = np.dtype([("topics", "u8"), ("first_term", "i4"), ("terms", "i2"), ("listed", "?")])
-"""An item's row. `topics` has two bits set for each category, so that kernels can compare categories."""
+LISTING = np.dtype([("topics", "u8"), ("since", "f8"), ("first_term", "i4"), ("terms", "i2"), ("listed", "?")])
+"""An item's row. `topics` has two bits set for each category, so that kernels can compare categories.
+`since` is when it was first listed, or 0 if that is unknown.
+"""
 
 PLACEHOLDERS = "(not set)", "(other)", "(none)", "undefined", "[object Object]"
 """What analytics tools and broken tracking code send where there is no item."""
@@ -28,15 +30,29 @@ _SLACK = 4_096  # replaced terms that are not worth a sweep
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Item).decode
 
 
+class _Titled(msgspec.Struct):
+    title: str | None = None
+
+
+_decode_title = msgspec.msgpack.Decoder(_Titled).decode
+
+
 class Selection(NamedTuple):
-    """The items that pass a filter. Rows past the end of `mask` don't."""
+    """The items that pass a filter, until the catalogue's `edition` changes."""
 
     mask: Mask
-    items: Ints
+    items: Ints | None  # None where all pass but some: `mask` then also covers rows that are not in use yet
+
+    def narrowed(self, mask: Mask) -> "Selection":
+        return Selection(self.mask & mask, None if self.items is None else self.items[mask[self.items]])
 
 
 def _status(item: Item) -> int:
     return SHOWN if item.shown else HIDDEN
+
+
+def _without_stock(item: Item) -> bytes:
+    return _encode(msgspec.structs.replace(item, available=None, hidden=None))
 
 
 def merged_attributes(old: Item | None, update: Item) -> dict[str, Any]:
@@ -57,13 +73,21 @@ class Catalogue:
 
     def __post_init__(self) -> None:
         self._selections: dict[str, Selection] = {}
+        self.edition = 0  # rises with each change but one of stock, so that what is derived can be kept until then
         self._find_newest()
 
     def _find_newest(self) -> None:
         self.newest: Ints = np.fromiter(islice(reversed(self.metadata), _NEWEST), np.int32)  # by first listing
 
     def reserve(self, items: int) -> None:
-        self.listings, self.status = grown(self.listings, items), grown(self.status, items)
+        if items > len(self.listings):
+            self.listings, self.status = grown(self.listings, items), grown(self.status, items)
+            self._changed()
+
+    def _changed(self) -> None:
+        self._find_newest()
+        self._selections.clear()
+        self.edition += 1
 
     def hide_placeholders(self, items: Ids) -> None:
         """Their events are kept, but they are in no list until they are listed."""
@@ -84,14 +108,20 @@ class Catalogue:
     def get(self, row: int) -> Item | None:
         return _decode(self.metadata[row]) if row in self.metadata else None
 
-    def upsert(self, rows: Iterable[int], updates: Iterable[Item], merge: bool = False) -> None:
-        """A field that is None stays as it was. With `merge`, so do the attributes that an update does not name."""
+    def title(self, row: int) -> str | None:
+        return _decode_title(self.metadata[row]).title if row in self.metadata else None
+
+    def upsert(self, rows: Iterable[int], updates: Iterable[Item], merge: bool = False, at: float = 0.0) -> list[int]:
+        """A field that is None stays as it was. With `merge`, so do the attributes that an update does not name.
+
+        Returns the rows in which more than the stock has changed.
+        """
         if self.terms.used > 2 * self.terms.live + _SLACK:
             self.terms, moved = self.terms.without_gaps()
             self.listings["first_term"] = moved[self.listings["first_term"]]
-        before = self.terms.live
+        changed = self._updated(rows, updates, merge)
         terms: list[tuple[int, float, int]] = []
-        for row, update in self._updated(rows, updates, merge).items():
+        for row, update in changed.items():
             self._drop_terms(row)
             first, topics = len(terms), 0
             for key in dict.fromkeys(key for category in update.categories or () for key in category_keys(category)):
@@ -99,22 +129,22 @@ class Catalogue:
                 terms.append((key, 0.0, row))
             for name, value in (update.attributes or {}).items():
                 terms += [(*found, row) for found in attribute_terms(name, value)] if value is not None else ()
-            self.listings[row] = topics, self.terms.used + first, len(terms) - first, True
+            since = self.listings[row]["since"] if self.listings[row]["listed"] else at
+            self.listings[row] = topics, since, self.terms.used + first, len(terms) - first, True
             self.status[row] = _status(update)
         self.terms.add(terms)
-        self._find_newest()
-        if terms or self.terms.live != before:
-            self._selections.clear()
+        if changed:
+            self._changed()
+        return list(changed)
 
     def _updated(self, rows: Iterable[int], updates: Iterable[Item], merge: bool) -> dict[int, Item]:
-        """Store the metadata, and return the items whose terms may have changed. A change of stock does not."""
+        """Store the metadata, and return the items in which more than the stock has changed."""
         changed = {}
         for row, update in zip(rows, updates, strict=True):
             old = self.get(row)
             if update.tags:
                 names = dict.fromkeys([*(update.categories or (old and old.categories) or ()), *update.tags])
                 update = msgspec.structs.replace(update, categories=list(names)[: limits.CATEGORIES], tags=None)
-            same_terms = update.categories is None and update.attributes is None
             if merge and update.attributes is not None:
                 kept = islice(merged_attributes(old, update).items(), limits.ATTRIBUTES)
                 update = msgspec.structs.replace(update, attributes=dict(kept))
@@ -122,7 +152,7 @@ class Catalogue:
                 given = {name: value for name, value in msgspec.structs.asdict(update).items() if value is not None}
                 update = msgspec.structs.replace(old, **given)
             self.metadata[row] = _encode(update)
-            if old and same_terms and row not in changed:
+            if old and _without_stock(old) == _without_stock(update) and row not in changed:
                 self.status[row] = _status(update)
             else:
                 changed[row] = update
@@ -132,32 +162,33 @@ class Catalogue:
         """The item stays deleted whatever events follow, until it is upserted again."""
         self._drop_terms(row)
         self.metadata.pop(row, None)
-        self.listings[row], self.status[row] = (0, 0, 0, False), DELETED
+        self.listings[row], self.status[row] = (0, 0.0, 0, 0, False), DELETED
         self.deleted += 1
-        self._find_newest()
-        self._selections.clear()
+        self._changed()
 
     def _drop_terms(self, row: int) -> None:
-        _, first, count, _ = self.listings[row].item()
+        _, _, first, count, _ = self.listings[row].item()
         self.deleted -= int(self.status[row] == DELETED)
         self.terms.drop(first, count)
 
-    def select(self, conditions: list[Condition]) -> Selection:
-        """The items that meet all conditions. The last few answers are kept until the catalogue changes."""
-        key = repr(conditions)  # as tuples, a filter on true would equal one on 1
-        selection = self._selections.pop(key, None) or self._select(conditions)
+    def select(self, every: list[Condition], none: Sequence[Condition] = (), listed_only: bool = False) -> Selection:
+        """The items that meet `every` condition of one list and `none` of another. The last few answers are kept."""
+        key = repr((every, none, listed_only))  # as tuples, a filter on true would equal one on 1
+        selection = self._selections.pop(key, None) or self._select(every, none, listed_only)
         self._selections[key] = selection
         if len(self._selections) > _SELECTIONS:
             del self._selections[next(iter(self._selections))]
         return selection
 
-    def _select(self, conditions: list[Condition]) -> Selection:
-        passing = np.ones(len(self.listings), np.bool_)
-        for condition in conditions:
+    def _select(self, every: list[Condition], none: Sequence[Condition], listed_only: bool) -> Selection:
+        passing = self.listings["listed"].copy() if listed_only else np.ones(len(self.listings), np.bool_)
+        for condition in every:
             matching = np.zeros_like(passing)
             matching[self.terms.items_meeting(condition)] = True
             passing &= matching
-        return Selection(passing, np.flatnonzero(passing).astype(np.int32))
+        for condition in none:
+            passing[self.terms.items_meeting(condition)] = False
+        return Selection(passing, np.flatnonzero(passing).astype(np.int32) if every or listed_only else None)
 
     def renumbered(self, kept: Ints, numbers: Ints) -> "Catalogue":
         """For a graph whose items are the rows `kept` of this one; `numbers` maps old rows to new."""

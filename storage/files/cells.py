@@ -109,13 +109,13 @@ class Cells:
         self.refuse(flags.is_null() & text.is_not_null(), field, column, "must be 0, 1, true or false")
         return flags
 
-    def vectors(self, field: str, column: str) -> NDArray[np.float32]:
+    def vectors(self, field: str, column: str, longest: int = limits.FEATURES) -> NDArray[np.float32]:
         """[rows, F] from lists, or from text such as `[1, 2]`. F is the usual length; an empty cell gives zeros."""
         lists = _lists(self.frame[column]).cast(pl.List(pl.Float32), strict=False)
         lengths, usual = lists.list.len().fill_null(0), self.table.tally(column, _lengths)
         width = max((count, int(length)) for length, count in usual.items())[1] if usual else 0
-        if width > limits.FEATURES:
-            raise InputError(f"column {column!r} holds {width} features a row; the limit is {limits.FEATURES}")
+        if width > longest:
+            raise InputError(f"column {column!r} holds {width} numbers a row; the limit is {longest}")
         vectors = np.zeros((len(lists), width), dtype=np.float32)
         if width:
             whole = lengths == width

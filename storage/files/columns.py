@@ -51,7 +51,7 @@ USUAL_NAMES = {
     "rating": "rating overall stars star_rating",
     "quantity": "quantity qty product_qty item_quantity lineitem_quantity quantity_ordered qty_ordered units",
     "order": "order order_id order_number order_no invoice invoice_no invoice_id invoice_number "
-    "basket_id transaction_id",
+    "basket_id basket transaction_id",
     "label": "label state_label",
     # A bare `id` is often a row number. Taken as an event's id, it would make a second file look like duplicates.
     "id": "event_id message_id insert_id",
@@ -66,6 +66,7 @@ USUAL_NAMES = {
     "hidden": "hidden is_hidden deleted is_deleted archived is_archived draft is_draft discontinued is_discontinued "
     "disabled is_disabled",
     "hidden since": "deleted_at deleted_on date_deleted archived_at archived_on disabled_at",
+    "embedding": "embedding embeddings",
     "tags": "tags",
     "attributes": "attributes",
     "property": "property attribute property_name attribute_name key field",

@@ -120,8 +120,10 @@ class _Reader:
             categories = ["3"] if free == ["2", "3"] and table.sample("3").str.contains(r"\pL").any() else []
         categories += [name for name in free if name not in titles + categories and holds_categories(table, name)]
         flags = [name for name in free if is_flag(table, name)]
-        attributes = [name for name in free if name not in titles + categories + flags]
+        vectors = usual_columns(free, "embedding")[:1]
+        attributes = [name for name in free if name not in titles + categories + flags + vectors]
         self.chosen = {"title": titles, "categories": categories, "available": flags, "attributes": attributes}
+        self.chosen["embedding"] = vectors
         self._categories = {name: category_reader(table, name) for name in categories}
         self._attributes = {
             name: attribute_reader(table, name, time_format) for name in attributes if table.filled[name]
@@ -146,6 +148,9 @@ class _Reader:
             stock = is_stock(column)
             for row, flag in _given(rows, read_flags(cells, column).to_list()):
                 (row.in_stock if stock else row.shown)[column] = flag
+        for column in self.chosen["embedding"]:
+            for row, vector in zip(rows, cells.vectors("embedding", column, limits.EMBEDDING), strict=True):
+                row.embedding = vector.astype("<f4").tobytes() if vector.any() else None
         for column in self._attributes:
             self._add_attributes(rows, cells, column)
         return [row for row, good in zip(rows, cells.good().to_list(), strict=True) if good]

@@ -26,6 +26,7 @@ class ItemRow(msgspec.Struct, array_like=True, gc=False):
     in_stock: dict[str, bool] = {}  # by column
     shown: dict[str, bool] = {}
     attributes: dict[str, Any] = {}
+    embedding: bytes | None = None
 
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(ItemRow).decode
@@ -77,7 +78,7 @@ def _join(kept: ItemRow, row: ItemRow, report: Report) -> None:
     if outdated:
         return
     kept.times |= row.times
-    kept.title = row.title or kept.title
+    kept.title, kept.embedding = row.title or kept.title, row.embedding or kept.embedding
     kept.categories = list(dict.fromkeys(kept.categories + row.categories))[: limits.CATEGORIES + 1]
     kept.only_tags &= row.only_tags
     for name, in_stock in row.in_stock.items():  # rows with times are a history, not variants
@@ -102,4 +103,5 @@ def _update(row: ItemRow, report: Report) -> Item:
         available=all(row.in_stock.values()) if row.in_stock else None,
         hidden=not all(row.shown.values()) if row.shown else None,
         tags=names if row.only_tags else None,
+        embedding=row.embedding,
     )

@@ -35,7 +35,11 @@ class Erased(NamedTuple):
     digests: list[int]  # of all their IDs
 
 
-Change = Admitted | Merged | Erased | None
+class Described(NamedTuple):
+    items: list[int]  # the rows whose content may have changed
+
+
+Change = Admitted | Merged | Erased | Described | None
 
 
 @dataclass
@@ -56,6 +60,7 @@ class Ledger:
     admissions: Admissions = field(default_factory=Admissions)
     late: int = 0  # the events since the last rebuild record that `put_in_time_order` found to be late
     max_edges: int = MAX_EDGES
+    scenarios: dict[str, bytes] = field(default_factory=dict)  # each one's definition, by name
 
     @property
     def version(self) -> str | None:
@@ -80,9 +85,14 @@ class Ledger:
                 return self._admit(record)
             case records.Items():
                 rows = graph.intern_items([item.item for item in record.items]).tolist()
-                graph.catalogue.upsert(rows, record.items, record.merge)
+                return Described(graph.catalogue.upsert(rows, record.items, record.merge, record.at))
             case records.DeleteItem():
-                graph.catalogue.delete(int(graph.intern_items([record.item])[0]))
+                graph.catalogue.delete(row := int(graph.intern_items([record.item])[0]))
+                return Described([row])
+            case records.SetScenario(name, None):
+                self.scenarios.pop(name, None)
+            case records.SetScenario(name, bytes(definition)):
+                self.scenarios[name] = definition
             case records.Labels():
                 labels = map(Label, map(graph.find_user, record.users), record.times, record.labels)
                 graph.labels += [label for label in labels if label.user >= 0]

@@ -125,6 +125,7 @@ class Item(msgspec.Struct, omit_defaults=True, frozen=True):
     available: bool | None = None  # in stock
     hidden: bool | None = None  # such as a draft, which no change of stock shows
     tags: list[str] | None = None  # only in an update: added to the categories
+    embedding: bytes | None = None  # the sender's own vector, as little-endian float32. Empty removes it
 
     @property
     def shown(self) -> bool:
@@ -136,11 +137,18 @@ class Items(_Record, frozen=True):
     items: list[Item]
     batch: str | None = None
     merge: bool = False  # attributes are merged by name and None removes one, where otherwise all are replaced
+    at: float = 0.0  # when those that are new were listed; 0 if that is unknown
 
 
 class DeleteItem(_Record, frozen=True):
     holds = Holds.NO_USER
     item: str
+
+
+class SetScenario(_Record, frozen=True):
+    holds = Holds.NO_USER
+    name: str
+    definition: bytes | None  # JSON, as the API takes it. None deletes the scenario
 
 
 class Labels(_Record, frozen=True):
@@ -274,6 +282,7 @@ Record = (
     Events
     | Items
     | DeleteItem
+    | SetScenario
     | Labels
     | Merge
     | Erase

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 import numpy as np
 
+from nextedge.models.content.term_vectors import fit_term_vectors
 from nextedge.models.graphnets.nodes import assignments
 from nextedge.models.ranking.scorer import HAND_SET
 from nextedge.models.risk import features as risk_features
@@ -63,7 +64,11 @@ def _sqlite_schema():
 
 
 def _model():
-    tensors = Version(ranker=HAND_SET).tensors()
+    tensors = Version(
+        ranker=HAND_SET,
+        goals={"purchase": HAND_SET},
+        terms=fit_term_vectors(np.ones((2, 1), np.uint32), np.ones((2, 64), np.float32)),
+    ).tensors()
     return [
         *(f"{name}: {tensor.dtype}, {tensor.ndim} axes" for name, tensor in sorted(tensors.items())),
         f"facts: {tensors['facts'].tobytes().decode()}",

@@ -3,7 +3,7 @@
 from .batcher import Batcher
 from .client import Client
 from .connection import NextedgeError
-from .shapes import Edge, Event, Ingested, Item, Options, PastEvent, Predicted, Problem, Scored
+from .shapes import Edge, Event, Ingested, Item, Options, PastEvent, Predicted, Problem, Recommendation, Rules, Scored
 
 __all__ = [
     "Batcher",
@@ -17,5 +17,7 @@ __all__ = [
     "PastEvent",
     "Predicted",
     "Problem",
+    "Recommendation",
+    "Rules",
     "Scored",
 ]

@@ -14,14 +14,19 @@ from .shapes import (
     Id,
     Ingested,
     Item,
+    Kind,
     ListOptions,
     Metadata,
     Options,
     PastEvent,
     Predicted,
     Problem,
+    Recommendation,
     Role,
+    Rules,
     Scored,
+    ScoredUser,
+    SlotOptions,
     Time,
 )
 
@@ -109,6 +114,29 @@ class Client:
     def erase_user(self, user: Id) -> int:
         return int(self.request("DELETE", "/v1/users", user=user)["offset"])
 
+    def export_user(self, user: Id) -> dict[str, Any]:
+        """All that is held about one person."""
+        return cast(dict[str, Any], self.request("GET", "/v1/users/export", user=user))
+
+    def recommend(self, scenario: str = "for-you", **options: Unpack[SlotOptions]) -> Recommendation:
+        """A list for a slot on a page. Pass its `cursor` back for the next page."""
+        return cast(Recommendation, self.request("POST", "/v1/recommend", {"scenario": scenario, **_as_body(options)}))
+
+    def put_scenario(self, name: str, kind: Kind | None = None, **rules: Unpack[Rules]) -> list[str]:
+        """Returns a warning for each rule that can have no effect now."""
+        reply = self.request("PUT", "/v1/scenarios", {"name": name, "kind": kind, **_as_body(rules)})
+        return cast(list[str], reply.get("warnings", []))
+
+    def scenarios(self) -> list[dict[str, Any]]:
+        return cast(list[dict[str, Any]], self.request("GET", "/v1/scenarios")["scenarios"])
+
+    def delete_scenario(self, name: str) -> int:
+        return int(self.request("DELETE", "/v1/scenarios", name=name)["offset"])
+
+    def audience(self, item: Id, k: int = 10) -> list[ScoredUser]:
+        """The users likeliest to want an item."""
+        return cast(list[ScoredUser], self.request("GET", "/v1/audience", item=item, k=k)["users"])
+
     def predict(
         self, user: Id | None = None, *, history: Sequence[Id | PastEvent] | None = None, **options: Unpack[Options]
     ) -> list[Predicted]:
@@ -177,6 +205,10 @@ def _batches(rows: Iterable[Any], size: int) -> Iterator[tuple[int, list[Any]]]:
 
 def _shifted(problems: list[Problem], start: int) -> list[Problem]:
     return [each if each["row"] is None else {**each, "row": each["row"] + start} for each in problems]
+
+
+def _as_body(options: Mapping[str, object]) -> dict[str, object]:
+    return {name.removesuffix("_"): value for name, value in options.items()}
 
 
 def _as_query(options: ListOptions) -> dict[str, Any]:

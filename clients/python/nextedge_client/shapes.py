@@ -1,6 +1,6 @@
 """What the server takes and returns, as plain dictionaries."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NotRequired, Required, TypedDict
 from uuid import UUID
@@ -38,6 +38,7 @@ class Item(TypedDict, total=False):
     categories: list[str]
     attributes: Mapping[str, Attribute | list[Attribute] | None]  # None only in a patch
     available: bool
+    embedding: Sequence[float]
 
 
 class Range(TypedDict, total=False):
@@ -70,6 +71,49 @@ class ListOptions(TypedDict, total=False):
     categories: list[str]
     attributes: Mapping[str, Attribute | list[Attribute]]
     metadata: bool
+
+
+Kind = Literal["for-you", "similar", "together", "buy-again", "trending", "new"]
+
+
+class Match(TypedDict, total=False):
+    categories: list[str]
+    attributes: Mapping[str, Attribute | list[Attribute] | Range]
+
+
+class Boost(Match):
+    by: float
+
+
+class Pin(TypedDict):
+    item: Id
+    position: int
+
+
+class Rules(Match, total=False):
+    exclude: Sequence[Id]
+    exclude_seen: bool | list[str]
+    candidates: Sequence[Id]
+    not_: Match  # the API's `not`
+    listed_only: bool
+    pin: list[Pin]
+    boost: list[Boost]
+    max_per: Mapping[str, int]
+    seen_days: float
+    goal: str
+    explore: float
+
+
+class SlotOptions(Rules, total=False):
+    user: Id | None
+    items: Sequence[Id]
+    history: Sequence[Id | PastEvent]
+    k: int
+    at: Time
+    metadata: bool
+    cursor: str | None
+    min_offset: int
+    model: str
 
 
 class Problem(TypedDict):
@@ -107,6 +151,34 @@ class Scored(TypedDict, total=False):
 class Predicted(Scored, total=False):
     source: Required[str]
     explanation: Explanation
+
+
+class Reason(TypedDict):
+    code: str
+    text: str
+    item: str | None
+    title: str | None
+
+
+class Recommended(Scored):
+    source: str
+    reason: Reason
+
+
+class Recommendation(TypedDict):
+    id: str
+    items: list[Recommended]
+    scenario: str
+    variant: str | None
+    model: str | None
+    cursor: str | None
+    offset: int
+    warnings: NotRequired[list[str]]
+
+
+class ScoredUser(TypedDict):
+    user: str
+    score: float
 
 
 class Edge(TypedDict):

@@ -9,11 +9,13 @@ from ....storage import limits
 from ....storage.errors import InputError
 from ...engine.engine import Engine
 from ...engine.requests.predictions import PredictBody, PredictQuery
+from ...engine.requests.scenarios import RecommendBody, RecommendQuery
 from ...engine.topics.catalogue import ItemPatch, ItemUpdate, Upserted
 from ...engine.topics.event_types import Declarations
 from ...engine.topics.events import Event, Ingested
 from ...engine.topics.labels import Labelled, LabelRow
 from ...engine.topics.predictions import PredictionReply
+from ...engine.topics.recommendations import Recommendation
 from ...engine.topics.topic import Written
 from ..bodies.rows import RowReader
 
@@ -69,3 +71,13 @@ async def predict(engine: Engine, asked: PredictQuery) -> PredictionReply:
 async def predict_with_filters(engine: Engine, asked: PredictBody) -> PredictionReply:
     """The same, with richer filters, a list of candidates, or an anonymous history."""
     return await engine.predict(asked)
+
+
+async def recommend(engine: Engine, asked: RecommendQuery) -> Recommendation:
+    """A list for a slot on a page, by a scenario: for-you, similar, together, buy-again, trending, new, or your own."""
+    return await engine.recommend(asked)
+
+
+async def recommend_with_rules(engine: Engine, asked: RecommendBody) -> Recommendation:
+    """The same, with any rule, or an anonymous history."""
+    return await engine.recommend(asked)

@@ -17,9 +17,17 @@ ROUTES = {
         Route("GET", "/v1/event-types", "read", Engine.get_event_types),
         Route("PUT", "/v1/event-types", "admin", handlers.set_event_types),
     ],
+    "recommendations": [
+        Route("GET", "/v1/recommend", "read", handlers.recommend, direct=True),
+        Route("POST", "/v1/recommend", "read", handlers.recommend_with_rules, direct=True, strict_query=True),
+        Route("GET", "/v1/audience", "read", Engine.audience),
+        Route("GET", "/v1/scenarios", "read", Engine.get_scenarios, strict_query=True),
+        Route("PUT", "/v1/scenarios", "admin", Engine.put_scenario),
+        Route("DELETE", "/v1/scenarios", "admin", Engine.delete_scenario, strict_query=True),
+    ],
     "predictions": [
         Route("GET", "/v1/predict", "read", handlers.predict, direct=True),
-        Route("POST", "/v1/predict", "read", handlers.predict_with_filters, strict_query=True),
+        Route("POST", "/v1/predict", "read", handlers.predict_with_filters, direct=True, strict_query=True),
         Route("POST", "/v1/predict/batch", "read", Engine.predict_for_many, strict_query=True),
         Route("GET", "/v1/trending", "read", Engine.trending),
         Route("POST", "/v1/predict/sequence", "read", Engine.predict_in_order),
@@ -47,6 +55,7 @@ ROUTES = {
     "users": [
         Route("POST", "/v1/users/merge", "ingest", Engine.merge_visitor),
         Route("DELETE", "/v1/users/merge", "admin", Engine.undo_merge, strict_query=True),
+        Route("GET", "/v1/users/export", "read", Engine.export_user, strict_query=True),
         Route("DELETE", "/v1/users", "admin", Engine.erase_user, strict_query=True),
     ],
     "segment": [

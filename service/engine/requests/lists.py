@@ -66,10 +66,13 @@ class ListQuery(Strict):
     metadata: bool = False
 
     def selection(self, graph: Graph) -> Selection | None:
+        return select(graph, self.category, self.wanted_attributes())
+
+    def wanted_attributes(self) -> dict[str, list[Any]]:
         wanted: dict[str, list[Any]] = {}
         for name, _, text in (pair.partition("=") for pair in self.attribute):
             wanted.setdefault(name, []).extend(_typed_values(text))
-        return select(graph, self.category, wanted)
+        return wanted
 
 
 _AttributeFilter = Annotated[
@@ -82,12 +85,23 @@ Attributes = Annotated[dict[Name, _AttributeFilter], Field(max_length=limits.ATT
 def _typed_values(text: str) -> list[Any]:
     """A query string has no types, so `5` matches both the text and the number."""
     try:
-        return [text, text == "true" if text in ("true", "false") else float(text)]
+        return [text, text == "true" if text in ("true", "false") else _finite(text)]
     except ValueError:
         return [text]
 
 
+def _finite(text: str) -> float:
+    if not abs(number := float(text)) <= limits.MAGNITUDE:
+        raise ValueError(text)
+    return number
+
+
 def select(graph: Graph, categories: list[str], attributes: dict[str, Any]) -> Selection | None:
+    conditions = conditions_of(categories, attributes)
+    return graph.catalogue.select(conditions) if conditions else None
+
+
+def conditions_of(categories: list[str], attributes: dict[str, Any]) -> list[Condition]:
     conditions = [Condition(None, tuple(categories))] if categories else []
     for name, wanted in attributes.items():
         if isinstance(wanted, Range):
@@ -96,7 +110,7 @@ def select(graph: Graph, categories: list[str], attributes: dict[str, Any]) -> S
             conditions.append(wanted.condition(name))
         else:
             conditions.append(Condition(name, tuple(wanted) if isinstance(wanted, list) else (wanted,)))
-    return graph.catalogue.select(conditions) if conditions else None
+    return conditions
 
 
 def metadata_of(graph: Graph, row: int) -> Metadata:

@@ -1,5 +1,6 @@
 """The requests for predictions, and how each becomes the ranker's `Query`."""
 
+from collections.abc import Iterable
 from typing import Annotated, ClassVar, NotRequired
 
 import numpy as np
@@ -26,15 +27,21 @@ class Warnings(TypedDict):
 
 class RankingOptions(Strict):
     k: Count = 10
-    skip: int = Field(0, ge=0, le=limits.RESULTS, description="How many of the best items to pass over, for paging.")
-    at: Timestamp | None = Field(None, description="The time to predict for. The stream's own clock by default.")
-    min_offset: Offset = Field(0, description="Wait until this server has applied the log this far.")
+    skip: int = Field(
+        default=0, ge=0, le=limits.RESULTS, description="How many of the best items to pass over, for paging."
+    )
+    at: Timestamp | None = Field(
+        default=None, description="The time to predict for. The stream's own clock by default."
+    )
+    min_offset: Offset = Field(default=0, description="Wait until this server has applied the log this far.")
     exclude: Ids = Field(default_factory=list)
     metadata: bool = False
     explain: bool = False
-    temperature: float = Field(0, ge=0, le=100, description="Above 0, sample by probability ^ (1 / temperature).")
+    temperature: float = Field(
+        default=0, ge=0, le=100, description="Above 0, sample by probability ^ (1 / temperature)."
+    )
     seed: Offset | None = None
-    model: Name | None = Field(None, description="A live version. The default one if left out.")
+    model: Name | None = Field(default=None, description="A live version. The default one if left out.")
 
     def warnings(self, graph: Graph) -> Warnings:
         """Names the parts of the request that had no effect."""
@@ -65,7 +72,11 @@ _PastEventOrId = Annotated[
     PastEvent,
     BeforeValidator(lambda given: given if isinstance(given, dict) else {"item": given}, PastEvent | Id),
 ]
-_SeenFilter = Annotated[
+History = Annotated[
+    Annotated[list[_PastEventOrId], Field(max_length=limits.HISTORY)] | None,
+    Field(description="Item IDs or events, oldest first, which follow the user's own if any. Nothing is stored."),
+]
+SeenFilter = Annotated[
     bool | Annotated[list[EventType], Field(max_length=limits.EVENT_TYPES)],
     one_error(f"must be true, false, or a list of up to {limits.EVENT_TYPES} event types"),
 ]
@@ -74,33 +85,24 @@ _SeenFilter = Annotated[
 class Filters(RankingOptions):
     categories: Categories = Field(description="Only items in any of these.")
     attributes: Attributes = Field(description="For each name: a value, a list of values, or {min, max}.")
-    exclude_seen: _SeenFilter = Field(
+    exclude_seen: SeenFilter = Field(
         False, description="True, or the event types through which an item counts as seen."
     )
-    candidates: Ids | None = Field(None, description="Rank these items and no others.")
+    candidates: Ids | None = Field(default=None, description="Rank these items and no others.")
 
     def query_for(self, graph: Graph, user: str | None) -> Query:
         query = _query(graph, self, user, select(graph, self.categories, self.attributes), self.exclude_seen)
         if self.candidates is None:
             return query
-        return query._replace(candidates=_rows(graph, list(dict.fromkeys(self.candidates))))
+        return query._replace(candidates=item_rows(graph, list(dict.fromkeys(self.candidates))))
 
     def warnings(self, graph: Graph) -> Warnings:
-        names, own = [] if isinstance(self.exclude_seen, bool) else self.exclude_seen, self._own_types()
-        unknown = (name for name in dict.fromkeys(names) if not graph.find_types(name) and canonical(name) not in own)
-        warnings = [f"exclude_seen: no event has the type {name!r}" for name in unknown]
-        return {"warnings": warnings} if warnings else {}
-
-    def _own_types(self) -> set[str]:
-        """The canonical types of the events that the request itself holds."""
-        return set()
+        return as_warnings(unknown_types(graph, self.exclude_seen, ()))
 
 
 class PredictBody(Filters):
     user: Id | None = None
-    history: Annotated[list[_PastEventOrId], Field(max_length=limits.HISTORY)] | None = Field(
-        None, description="Item IDs or events, oldest first, which follow the user's own if any. Nothing is stored."
-    )
+    history: History = None
 
     @model_validator(mode="after")
     def _has_subject(self) -> "PredictBody":
@@ -109,31 +111,16 @@ class PredictBody(Filters):
         return self
 
     def query(self, state: State) -> Query:
-        graph, history = state.graph, self.history or []
-        query = self.query_for(graph, self.user)
-        if not history:
-            return query
-        timed = _in_time_order(history, query.at, state.signals.clock)
-        # By name, since the store may not have met the type or the item yet.
-        self.exclude += self._ruled_out(graph, [event for _, event in timed])
-        return query._replace(history=_edges(graph, timed), excluded=_rows(graph, self.exclude))
+        query = self.query_for(state.graph, self.user)
+        if self.history:
+            self.exclude += ruled_out(state, self.history, self.at, self.exclude_seen)
+            query = query._replace(
+                history=edges_of(state, self.history, self.at), excluded=item_rows(state.graph, self.exclude)
+            )
+        return query
 
-    def _own_types(self) -> set[str]:
-        return {canonical(event.type or "") for event in self.history or ()}
-
-    def _ruled_out(self, graph: Graph, history: list[PastEvent]) -> list[str]:
-        """The items that were seen, and those whose last like or dislike is a dislike."""
-        named = set() if isinstance(self.exclude_seen, bool) else set(map(canonical, self.exclude_seen))
-        seen, verdicts = [], {}
-        for event in history:
-            role = _role(graph, event)
-            if canonical(event.type or "") in named or (
-                self.exclude_seen is True and role not in (IGNORED, IMPRESSION)
-            ):
-                seen.append(event.item)
-            if role in (TARGET, NEGATIVE):
-                verdicts[event.item] = role
-        return seen + [item for item, role in verdicts.items() if role == NEGATIVE]
+    def warnings(self, graph: Graph) -> Warnings:
+        return as_warnings(unknown_types(graph, self.exclude_seen, self.history or ()))
 
 
 class BatchBody(Filters):
@@ -141,9 +128,9 @@ class BatchBody(Filters):
 
 
 class SequenceBody(PredictBody):
-    n: int = Field(5, ge=1, le=LONGEST)
-    method: Method = Field(DEFAULT_METHOD, description="`ggsnn` needs a version trained with `--sequence`.")
-    distinct: bool = Field(True, description="False lets an item come more than once.")
+    n: int = Field(default=5, ge=1, le=LONGEST)
+    method: Method = Field(default=DEFAULT_METHOD, description="`ggsnn` needs a version trained with `--sequence`.")
+    distinct: bool = Field(default=True, description="False lets an item come more than once.")
 
     # A list's options mean nothing here. As class variables they are not fields, so a request with one is refused.
     k: ClassVar[int]  # type: ignore[misc]
@@ -153,16 +140,34 @@ class SequenceBody(PredictBody):
     seed: ClassVar[int | None]  # type: ignore[misc]
 
 
-def _rows(graph: Graph, items: list[str]) -> Ints:
+def as_warnings(warnings: list[str]) -> Warnings:
+    return {"warnings": warnings} if warnings else {}
+
+
+def unknown_types(graph: Graph, seen: bool | list[str], history: Iterable[PastEvent]) -> list[str]:
+    """A warning for each type of `exclude_seen` that neither the store nor the request's own events have."""
+    if isinstance(seen, bool):
+        return []
+    own = {canonical(event.type or "") for event in history}
+    unknown = (name for name in dict.fromkeys(seen) if not graph.find_types(name) and canonical(name) not in own)
+    return [f"exclude_seen: no event has the type {name!r}" for name in unknown]
+
+
+def seen_types(graph: Graph, seen: bool | list[str]) -> tuple[int, ...]:
+    return () if isinstance(seen, bool) else tuple(row for name in seen for row in graph.find_types(name))
+
+
+def item_rows(graph: Graph, items: list[str]) -> Ints:
     return np.array([row for row in map(graph.items.find, items) if row >= 0], np.int32) if items else NO_ITEMS
 
 
 def _query(
     graph: Graph, options: RankingOptions, user: str | None, selection: Selection | None, seen: bool | list[str]
 ) -> Query:
-    types = () if isinstance(seen, bool) else tuple(row for name in seen for row in graph.find_types(name))
     row = -1 if user is None else graph.find_user(user)
-    return Query(row, options.at, None, selection, _rows(graph, options.exclude), seen is True, types)
+    return Query(
+        row, options.at, None, selection, item_rows(graph, options.exclude), seen is True, seen_types(graph, seen)
+    )
 
 
 def _role(graph: Graph, event: PastEvent) -> int:
@@ -179,10 +184,25 @@ def _in_time_order(history: list[PastEvent], at: float | None, clock: float) -> 
     return sorted(timed, key=lambda pair: pair[0])
 
 
-def _edges(graph: Graph, history: list[tuple[float, PastEvent]]) -> Edges:
+def ruled_out(state: State, history: list[PastEvent], at: float | None, seen: bool | list[str]) -> list[str]:
+    """The items that were `seen`, and those whose last like or dislike is a dislike.
+
+    They are found by name, since the store may not have met the type or the item yet.
+    """
+    named, found, verdicts = set() if isinstance(seen, bool) else set(map(canonical, seen)), [], {}
+    for _, event in _in_time_order(history, at, state.signals.clock):
+        role = _role(state.graph, event)
+        if canonical(event.type or "") in named or (seen is True and role not in (IGNORED, IMPRESSION)):
+            found.append(event.item)
+        if role in (TARGET, NEGATIVE):
+            verdicts[event.item] = role
+    return found + [item for item, role in verdicts.items() if role == NEGATIVE]
+
+
+def edges_of(state: State, history: list[PastEvent], at: float | None) -> Edges:
     """The history as edges. Unknown items are left out, and so are context events of an unknown type."""
-    rows = []
-    for time, event in history:
+    graph, rows = state.graph, []
+    for time, event in _in_time_order(history, at, state.signals.clock):
         item, kind, role = graph.items.find(event.item), graph.types.find(event.type or ""), _role(graph, event)
         if item >= 0 and (kind >= 0 or role != CONTEXT):
             rows.append((item, time, max(0, kind), role, np.nan if event.value is None else event.value))

@@ -1,9 +1,11 @@
 """Item metadata."""
 
+import time
 from typing import Annotated, NotRequired
 
 import msgspec
-from pydantic import ConfigDict, Field, StrictBool, with_config
+import numpy as np
+from pydantic import AfterValidator, ConfigDict, Field, StrictBool, with_config
 from typing_extensions import TypedDict
 
 from ....storage import limits
@@ -11,10 +13,16 @@ from ....storage.catalogue.catalogue import merged_attributes
 from ....storage.errors import InputError
 from ....storage.graph.graph import Graph
 from ....storage.log import records
-from ..requests.fields import AttributeOrList, Id, Name
+from ..requests.fields import AttributeOrList, Id, Name, Number
 from ..requests.lists import Metadata, metadata_of
 from ..requests.nodes import Node
 from .topic import Topic, Written
+
+_Embedding = Annotated[
+    list[Number],
+    Field(max_length=limits.EMBEDDING, fail_fast=True),
+    AfterValidator(lambda numbers: np.array(numbers, "<f4").tobytes()),
+]
 
 
 class _ItemFields(TypedDict):
@@ -22,6 +30,7 @@ class _ItemFields(TypedDict):
     title: NotRequired[Annotated[str, Field(strict=True, max_length=limits.TITLE_LENGTH)] | None]
     categories: NotRequired[Annotated[list[Name], Field(max_length=limits.CATEGORIES)] | None]
     available: NotRequired[StrictBool | None]
+    embedding: NotRequired[_Embedding | None]
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -49,7 +58,8 @@ class CatalogueTopic(Topic):
         items = [msgspec.structs.replace(item, hidden=False) if item.available else item for item in items]
         if merge:
             _check_attribute_count(self._live.state.graph, items)
-        offset = (await self._live.write(records.Items(items, merge=merge))).offset if items else self._live.offset
+        record = records.Items(items, merge=merge, at=time.time())
+        offset = (await self._live.write(record)).offset if items else self._live.offset
         return {"accepted": len(items), "offset": offset}
 
     async def get_item(self, item: Id) -> ItemReply:

@@ -47,7 +47,7 @@ class LabelsQuery(Strict):
 
 class MembersQuery(LabelsQuery):
     label: Name
-    given: bool | None = Field(None, description="False lists only inferred members, and true only known ones.")
+    given: bool | None = Field(default=None, description="False lists only inferred members, and true only known ones.")
     k: Count = 100
     skip: Offset = 0
     min_offset: Offset = 0

@@ -16,11 +16,11 @@ class Deleted(Written):
 
 
 class DeletionQuery(Strict):
-    user: Id | None = Field(None, description="With the visitors merged into them.")
+    user: Id | None = Field(default=None, description="With the visitors merged into them.")
     item: Id | None = None
-    type: EventType | None = Field(None, description="As it was sent.")
-    since: Timestamp = Field(0, description="Inclusive.")
-    until: Timestamp | None = Field(None, description="Inclusive.")
+    type: EventType | None = Field(default=None, description="As it was sent.")
+    since: Timestamp = Field(default=0, description="Inclusive.")
+    until: Timestamp | None = Field(default=None, description="Inclusive.")
 
     @model_validator(mode="after")
     def _is_narrow(self) -> "DeletionQuery":

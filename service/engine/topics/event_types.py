@@ -18,7 +18,9 @@ class EventTypes(TypedDict):
 
 class Declaration(Strict):
     role: Role = "target"
-    negative_below: Number | None = Field(None, description="A lower value makes an event negative. Null: none does.")
+    negative_below: Number | None = Field(
+        default=None, description="A lower value makes an event negative. Null: none does."
+    )
 
 
 _Declared = Annotated[

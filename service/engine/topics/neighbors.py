@@ -15,10 +15,10 @@ from .topic import Topic
 
 
 class NeighborsQuery(Node):
-    since: Timestamp | None = Field(None, description="Inclusive.")
-    until: Timestamp | None = Field(None, description="Inclusive.")
+    since: Timestamp | None = Field(default=None, description="Inclusive.")
+    until: Timestamp | None = Field(default=None, description="Inclusive.")
     limit: Count = 100
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,14}(\.[0-9]{1,30})?(e-[0-9]{1,3})?_[0-9]{1,10}$")
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,14}(\.[0-9]{1,30})?(e-[0-9]{1,3})?_[0-9]{1,10}$")
 
 
 class Edge(TypedDict):
@@ -79,20 +79,23 @@ def _up_to_last_shown(graph: Graph, numbers: Ints) -> int:
 
 def shown_edges(graph: Graph, numbers: Ints) -> list[Edge]:
     """Those of these edges whose user and item still exist."""
+    numbers = numbers[graph.catalogue.present(graph.edges.item[numbers])]
+    return named_edges(graph, numbers[[user not in graph.gone for user in graph.edges.user[numbers].tolist()]])
+
+
+def named_edges(graph: Graph, numbers: Ints) -> list[Edge]:
     edges, users, items, types = graph.edges, graph.users.names, graph.items.names, graph.types.names
-    numbers = numbers[graph.catalogue.present(edges.item[numbers])]
-    columns, shown = (edges.user, edges.item, edges.time, edges.type, edges.value, edges.label, edges.order), []
+    columns, named = (edges.user, edges.item, edges.time, edges.type, edges.value, edges.label, edges.order), []
     for user, item, time, kind, value, label, order in zip(*(each[numbers].tolist() for each in columns), strict=True):
-        if user not in graph.gone:
-            edge: Edge = {
-                "user": users[graph.merged_into.get(user, user)],
-                "item": items[item],
-                "timestamp": time,
-                "type": types[kind] or None,
-                "value": None if math.isnan(value) else float(f"{value:.7g}"),
-                "label": None if label < 0 else label,
-            }
-            if order:
-                edge["order"] = graph.orders.names[order]
-            shown.append(edge)
-    return shown
+        edge: Edge = {
+            "user": users[graph.merged_into.get(user, user)],
+            "item": items[item],
+            "timestamp": time,
+            "type": types[kind] or None,
+            "value": None if math.isnan(value) else float(f"{value:.7g}"),
+            "label": None if label < 0 else label,
+        }
+        if order:
+            edge["order"] = graph.orders.names[order]
+        named.append(edge)
+    return named

@@ -48,8 +48,8 @@ async def _mapped_items(state: State) -> Ints:
 
 
 class MapQuery(Strict):
-    user: Id | None = Field(None, description="Whose trajectory to give.")
-    steps: int = Field(12, ge=1, le=50, description="How many of the user's last events it covers.")
+    user: Id | None = Field(default=None, description="Whose trajectory to give.")
+    steps: int = Field(default=12, ge=1, le=50, description="How many of the user's last events it covers.")
     include: list[Id] = Field(default_factory=list, max_length=100, description="More items to place.")
 
 
@@ -83,7 +83,7 @@ def _trajectory(projection: Projection, ranker: Ranker, user: int, steps: int) -
 
 
 class WalkQuery(Node):
-    length: int = Field(10, ge=1, le=80, description="The most edges to follow.")
+    length: int = Field(default=10, ge=1, le=80, description="The most edges to follow.")
     seed: Offset | None = None
 
 

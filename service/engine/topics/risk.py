@@ -18,10 +18,14 @@ from .topic import Topic
 
 
 class RiskQuery(Strict):
-    user: Id | None = Field(None, description="Leave it out to list the users most at risk.")
-    at: Timestamp | None = Field(None, description="The time to judge churn from. The stream's own clock by default.")
+    user: Id | None = Field(default=None, description="Leave it out to list the users most at risk.")
+    at: Timestamp | None = Field(
+        default=None, description="The time to judge churn from. The stream's own clock by default."
+    )
     k: Count = 10
-    by: Kind | None = Field(None, description="What orders the list: state_change if it has scores, or else churn.")
+    by: Kind | None = Field(
+        default=None, description="What orders the list: state_change if it has scores, or else churn."
+    )
     min_offset: Offset = 0
 
     @model_validator(mode="after")

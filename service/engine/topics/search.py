@@ -21,8 +21,8 @@ _SLICE = 256  # rows read between two turns of the loop
 
 
 class SearchQuery(Strict):
-    text: str = Field("", max_length=limits.ID_LENGTH, description="Case is ignored. Without it, all match.")
-    k: int = Field(10, ge=1, le=100)
+    text: str = Field(default="", max_length=limits.ID_LENGTH, description="Case is ignored. Without it, all match.")
+    k: int = Field(default=10, ge=1, le=100)
 
 
 class FoundUser(TypedDict):

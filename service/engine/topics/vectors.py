@@ -2,11 +2,14 @@
 
 from typing import NotRequired
 
+import numpy as np
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ....models.ranking.similarity import similar_items, similar_users
-from ....models.state.state import State
+from ....models.ranking.query import Query
+from ....models.recommending.lists import FIRST_PAGE, Recommender, Rules
+from ....models.recommending.proposals import Slot
+from ....models.recommending.similar_users import similar_users
 from ....storage.errors import InputError
 from ..requests.fields import Timestamp
 from ..requests.lists import ListQuery, Scored, metadata_of
@@ -15,7 +18,7 @@ from .topic import Topic
 
 
 class EmbeddingsQuery(Node):
-    at: Timestamp | None = Field(None, description="Project a user's dynamic vector to this time.")
+    at: Timestamp | None = Field(default=None, description="Project a user's dynamic vector to this time.")
 
 
 class EmbeddingsReply(TypedDict):
@@ -54,13 +57,13 @@ class VectorTopic(Topic):
         return {"dynamic": dynamic.tolist(), "static": static.tolist(), "model": state.model}
 
     async def similar(self, asked: SimilarQuery) -> Similar:
-        """The items most like an item, or the users most like a user."""
+        """Alternatives to an item, as the scenario `similar` has them with no rules, or the users most like a user."""
         await self._live.reach(asked.min_offset)
-        return most_similar(self._live.state, asked)
+        return most_similar(self._live.recommender_of(None), asked)
 
 
-def most_similar(state: State, asked: SimilarQuery) -> Similar:
-    graph, items = state.graph, []
+def most_similar(recommender: Recommender, asked: SimilarQuery) -> Similar:
+    state, graph, items = recommender.ranker.state, recommender.ranker.state.graph, []
     if asked.user is not None:
         if asked.category or asked.attribute:
             raise InputError("category, attribute: filters apply to items, not to users")
@@ -68,8 +71,8 @@ def most_similar(state: State, asked: SimilarQuery) -> Similar:
         found = zip(rows.tolist(), scores.tolist(), strict=True)
         users = [ScoredUser(user=graph.users.names[row], score=score) for row, score in found]
         return {"users": users, "model": state.model}
-    rows, scores = similar_items(state, asked.row(graph), asked.k, asked.selection(graph))
-    for row, score in zip(rows.tolist(), scores.tolist(), strict=True):
+    slot = Slot(Query(selection=asked.selection(graph)), np.array([asked.row(graph)], np.int32), asked.k)
+    for row, score, *_ in recommender.fill(slot, Rules("similar"), FIRST_PAGE):
         items.append(Scored(item=graph.items.names[row], score=score))
         if asked.metadata:
             items[-1]["metadata"] = metadata_of(graph, row)

@@ -32,7 +32,7 @@ def random_state(seed, users):
     values = np.where(types == "rating", random.integers(1, 6, count), np.nan).astype(np.float32)
     ledger = ledger_of(people, items, times, types=types.tolist(), values=values)
     ledger.graph.set_meanings(Meanings().updated({"hover": "context"}))
-    categories = [[f"c{each}" for each in random.integers(9, size=random.integers(3))] for _ in range(ITEMS + 20)]
+    categories = [[f"c{each}" for each in random.integers(30, size=random.integers(3))] for _ in range(ITEMS + 20)]
     ledger.enter(Items([Item(f"i{number}", categories=own) for number, own in enumerate(categories)]))
 
     def noise(*shape):

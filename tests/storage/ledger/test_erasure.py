@@ -22,6 +22,7 @@ EXAMPLES = [
     (Events([USER, OTHER], [USER, "i"], np.full(2, 2.0), types=[USER, ""], orders=[USER, ""]), "batch"),
     (records.Items([records.Item("i")]), "items batch"),
     (records.DeleteItem("i"), "item"),
+    (records.SetScenario("home", b"{}"), "name definition"),
     (records.Labels([USER, OTHER], [2.0, 2.0], [1, 1]), ""),
     (records.Merge(VISITOR, USER, 2.0), "batch"),
     (records.Erase(2.0, USER), ""),
