@@ -1,4 +1,4 @@
-FROM python:3.11-slim AS build
+FROM python:3.15-slim AS build
 ARG TORCH_INDEX
 ENV PIP_NO_CACHE_DIR=1
 WORKDIR /source
@@ -9,7 +9,7 @@ RUN /opt/nextedge/bin/python scripts/install_torch.py
 COPY . .
 RUN /opt/nextedge/bin/pip install --constraint requirements.lock .
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 RUN useradd --uid 10001 --user-group --home-dir /data nextedge && install -d -o nextedge -g nextedge /data
 COPY --from=build /opt/nextedge /opt/nextedge
 # Kernels are compiled for the host's processor at the first start. They go on the volume, so the root can be read-only.

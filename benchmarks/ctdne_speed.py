@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from time import process_time
-from typing import TypeVar
 
 import numpy as np
 from gensim.models import Word2Vec
@@ -24,10 +23,8 @@ NETWORKS = ("fb-forum", "soc-wiki-elec")
 OPTIONS = CtdneOptions(max_tokens=3_000_000, threads=1)
 SPLITS = 3
 
-Result = TypeVar("Result")
 
-
-def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
+def _timed[Result](work: Callable[[], Result]) -> tuple[Result, float]:
     began = process_time()
     return work(), process_time() - began
 

@@ -1,11 +1,13 @@
 """Ingest and predictions over HTTP, and loading without it: `python -m benchmarks.serving DATA`."""
 
+import json
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -61,6 +64,33 @@ def _p99_row(name: str, server: Server, events: pl.DataFrame, capacity: float, b
     return Row(work, f"{busy:.1f} ms", f"no ingest: {alone:.1f} ms", busy / alone, "≤ 3×")
 
 
+def _recommend_rows(name: str, server: Server, asking: list[str], empty: str) -> Iterator[Row]:
+    """With a filter that leaves out the sixth commonest category, a boost of the third, and three items a category."""
+    listed = server.get("/v1/trending", k=1_000, metadata=True)["items"]
+    common = [
+        name
+        for name, _ in Counter(
+            each["metadata"]["categories"][-1] for each in listed if each["metadata"]["categories"]
+        ).most_common()
+    ]
+    rules = {
+        "not": {"categories": common[5:6]},
+        "boost": [{"categories": common[2:3], "by": 2}],
+        "max_per": {"category": 3},
+    }
+    if name == "completejourney":  # whose first categories are a few large departments
+        rules["max_per"] = {"manufacturer_id": 3}
+    server.call("PUT", "/v1/scenarios", {"name": "home", **rules})
+    stored = [path.replace("predict?", "recommend?scenario=home&") for path in asking]
+    given = [f"/v1/recommend\t{json.dumps({'user': unquote(path.partition('=')[2]), **rules})}" for path in asking]
+    bare, *rates = medians(
+        lambda: _rate(empty, ["/"], 16), *(partial(_rate, server.url, each, 16) for each in (stored, given))
+    )
+    for where, rate in zip(("a scenario", "the request"), rates, strict=True):
+        work = f"Recommend, with a filter, a boost and `max_per` in {where}, {name}"
+        yield Row(work, f"{rate:,.0f}/s", f"empty FastAPI route: {bare:,.0f}", rate / bare, "≥ 0.4×")
+
+
 def _training_row(seconds: float, data: Path) -> Row:
     """SASRec needs an environment of its own, whose interpreter PEERS_PYTHON names."""
     work, figure = "The whole `nextedge train`, ml-100k", f"{seconds:.1f} s"
@@ -75,6 +105,8 @@ def _training_row(seconds: float, data: Path) -> Row:
 def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
     events, store = with_all_columns(read_events(file).whole), folder / name
     run("import", file, store=store)
+    if name != "wikipedia":
+        run("import", data_file(file.parent, f"{name}.items"), "--items", store=store)
     training = timed(lambda: run("train", store=store))
     if name == "ml-100k":
         yield _training_row(training, file.parent)
@@ -89,6 +121,8 @@ def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
         yield Row(
             f"Predict top 10, {name} ({items:,} items)", f"{predict:,.0f}/s", baseline, predict / bare, SETS[name]
         )
+        if name != "wikipedia":
+            yield from _recommend_rows(name, server, asking, empty)
         if name == "wikipedia":
             yield from (_p99_row(name, server, events, predict, batch) for batch in (100, 1_000))
         bare, single = medians(lambda: _rate(empty, ["/"], 32), lambda: _rate(server.url, singles, 32))

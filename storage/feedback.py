@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, NamedTuple, get_args
 
 Role = Literal["target", "context", "negative", "ignored", "impression"]
 TARGET, CONTEXT, NEGATIVE, IGNORED, IMPRESSION = range(5)
@@ -15,7 +15,6 @@ NEVER = -math.inf
 """The `negative_below` of a type whose values say nothing of liking."""
 
 _LOW_SHARE = 0.4  # of a rating scale
-_Value = TypeVar("_Value")
 
 
 class Meaning(NamedTuple):
@@ -105,7 +104,7 @@ class Meanings:
         roles: dict[str, Role] | None = None,
         negative_below: dict[str, float] | None = None,
         imported_below: dict[str, float] | None = None,
-    ) -> "Meanings":
+    ) -> Meanings:
         return Meanings(
             self.roles | (roles or {}),
             self.negative_below | (negative_below or {}),
@@ -113,5 +112,5 @@ class Meanings:
         )
 
 
-def _with_plain_names(by_name: dict[str, _Value]) -> dict[str, _Value]:
+def _with_plain_names[Value](by_name: dict[str, Value]) -> dict[str, Value]:
     return {_plain(name): value for name, value in by_name.items()} | by_name

@@ -74,5 +74,5 @@ class Ids:
         del self._rows[self.names[row]]
         self.names[row] = ""
 
-    def select(self, rows: Ints) -> "Ids":
+    def select(self, rows: Ints) -> Ids:
         return Ids([self.names[row] for row in rows.tolist()], self.digests[rows])

@@ -25,7 +25,7 @@ class TermVectors(NamedTuple):
         """The weighted mean over each row of terms."""
         rows = rows_of(self.terms, openings.astype(np.int64))
         weights = self.weights[rows] / np.maximum(self.weights[rows].sum(axis=1, keepdims=True), np.float32(1))
-        return (weights[:, None] @ self.vectors[rows])[:, 0]
+        return np.vecmat(weights, self.vectors[rows])
 
 
 def fit_term_vectors(openings: NDArray[np.uint32], vectors: Floats) -> TermVectors:

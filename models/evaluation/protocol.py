@@ -48,7 +48,7 @@ def evaluate(
     splits, users, catalogue = (
         _splits(graph, asked),
         graph.edges.user[asked],
-        max(graph.edges.item[:stop].max() + 1, len(graph.items) * bool(graph.catalogue.metadata)),
+        max(int(graph.edges.item[:stop].max()) + 1, len(graph.items) * bool(graph.catalogue.metadata)),
     )
     results: dict[str, Any] = {}
     for when, name in enumerate(QUERY_TIMES):

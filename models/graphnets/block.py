@@ -22,7 +22,7 @@ class Graphs(NamedTuple):
     size: int  # how many graphs
 
     @staticmethod
-    def single(nodes: int, edges: ArrayLike, kinds: ArrayLike = 0, weights: ArrayLike = 1.0) -> "Graphs":
+    def single(nodes: int, edges: ArrayLike, kinds: ArrayLike = 0, weights: ArrayLike = 1.0) -> Graphs:
         """One graph, from [edges, 2] pairs of sender and receiver."""
         senders, receivers = torch.tensor(np.reshape(edges, (-1, 2)), dtype=torch.int64).T.contiguous()
         typed = torch.tensor(np.broadcast_to(kinds, len(senders)), dtype=torch.int64)
@@ -30,18 +30,18 @@ class Graphs(NamedTuple):
         return Graphs(senders, receivers, typed, weighted, torch.zeros(nodes, dtype=torch.int64), 1)
 
     @staticmethod
-    def join(singles: Sequence["Graphs"]) -> "Graphs":
+    def join(singles: Sequence[Graphs]) -> Graphs:
         nodes = torch.tensor([len(graph.owners) for graph in singles])
         shift = (nodes.cumsum(0) - nodes).repeat_interleave(torch.tensor([len(graph.kinds) for graph in singles]))
         senders, receivers, kinds, weights = map(torch.cat, zip(*(graph[:4] for graph in singles), strict=True))
         owners = torch.repeat_interleave(nodes)
         return Graphs(senders + shift, receivers + shift, kinds, weights, owners, len(singles))
 
-    def to(self, device: torch.device) -> "Graphs":
+    def to(self, device: torch.device) -> Graphs:
         senders, receivers, kinds, weights, owners = (tensor.to(device) for tensor in self[:5])
         return Graphs(senders, receivers, kinds, weights, owners, self.size)
 
-    def both_ways(self) -> "Graphs":
+    def both_ways(self) -> Graphs:
         """Kind k becomes 2k, and each edge gains a reverse of kind 2k + 1."""
         return self._replace(
             senders=torch.cat([self.senders, self.receivers]),

@@ -60,5 +60,4 @@ def place_user(projection: Projection, ranker: Ranker, history: Ints) -> Floats 
 
 def _blend(points: Floats, weights: Floats) -> Floats:
     """The weighted mean of points [..., n, 2], given weights [..., n]."""
-    mean: Floats = (points * weights[..., None]).sum(axis=-2) / weights.sum(axis=-1, keepdims=True)
-    return mean
+    return np.vecmat(weights / weights.sum(axis=-1, keepdims=True), points)

@@ -1,6 +1,7 @@
 """t-SNE (van der Maaten and Hinton, 2008) of some hundreds of vectors."""
 
 import numpy as np
+lazy from sklearn.manifold import TSNE
 
 from ...storage.compute.arrays import Floats
 
@@ -9,7 +10,6 @@ _PERPLEXITY, _STEPS = 30.0, 400
 
 def tsne(vectors: Floats) -> Floats:
     """Points [n, 2] within -1 and 1, near each other where the vectors are. The same vectors give the same points."""
-    from sklearn.manifold import TSNE  # it takes a second to load, and most servers never draw a map
 
     if len(np.unique(vectors, axis=0)) < 2:
         return np.zeros((len(vectors), 2), np.float32)

@@ -1,7 +1,5 @@
 """A version's sequence encoder in a query: it proposes candidates, and scores them all."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints
@@ -12,9 +10,7 @@ from .features import PLAIN, Feature, transform, transforms_of
 from .history_features import HistoryFeatures, past_row
 from .query import Query
 from .retrieval import QUOTAS, RetrievalSource, take
-
-if TYPE_CHECKING:
-    from ..graphnets.history.encoders import Encoder
+lazy from ..graphnets.history.encoders import Encoder
 
 
 class EncoderFeature(Feature):
@@ -28,7 +24,7 @@ _SCANNED = 10_000  # items; in a larger catalogue, only the pool of active ones 
 
 
 class EncoderModel:
-    def __init__(self, state: State, encoder: "Encoder", features: Floats) -> None:
+    def __init__(self, state: State, encoder: Encoder, features: Floats) -> None:
         self._state, self._encoder, self._features = state, encoder, features
 
     def retrieve(self, search: Retrieval, query: Query) -> None:

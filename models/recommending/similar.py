@@ -27,7 +27,8 @@ _BUDGET = 20_000  # entries of the content index
 _SHORTLIST = 192  # items by content, beside those that behaviour links to the subject
 _SHRINKAGE = 3.0  # people, for a co-occurrence
 _TRUSTED = 10.0  # people, from which on an item's CTDNE vector counts by more than half
-_COOCCURRENCE, _CTDNE = 2.4, 0.25  # the weights of these cosines, beside that of the words
+_COOCCURRENCE, _CTDNE = 3.0, 0.25  # the weights of these cosines, beside that of the words
+_BEHAVIOUR = 0.5  # the most that those two give together, or a close complement would pass for an alternative
 _UNRELATED, _RELATED = 0.3, 0.1  # the share of those that counts with nothing else in common; categories that lift it
 _ENOUGH = 0.12  # of such evidence, for an item to be shown
 _POPULARITY, _OBSCURE, _FAMOUS = 0.2, 0.3, 100.0  # its exponent, and the recent people between which it matters
@@ -53,7 +54,7 @@ def score_of(signals: Floats) -> Floats:
     """Behaviour also links complements and best sellers, so it needs the support of a category or of words."""
     words, categories, cooccurrence, ctdne, popularity = signals
     kin = np.minimum(_UNRELATED + categories / _RELATED + 2 * words, 1)
-    evidence = words + (_COOCCURRENCE * cooccurrence + _CTDNE * ctdne) * kin
+    evidence = words + _BEHAVIOUR * np.tanh((_COOCCURRENCE * cooccurrence + _CTDNE * ctdne) / _BEHAVIOUR) * kin
     liked = ((popularity + _OBSCURE) / (popularity + _FAMOUS)) ** _POPULARITY
     return (np.tanh(evidence) * liked * (evidence >= _ENOUGH)).astype(np.float32)
 

@@ -34,9 +34,8 @@ _MOMENT = 60.0  # seconds, within which one user's purchases that name no order 
 _LENDERS, _LIKE_ENOUGH = 12, 0.12  # similar items, whose baskets stand in where an item has too few
 _HALF_WEIGHT = 50  # baskets back. One also weighs less by the square roots of its size, and of its buyer's baskets
 _CHANCE = 0.5  # so much of an item's chance of being in any basket is taken off its chance in these
-_LIFT, _LEAST_LIFT, _ERRORS = 1.5, 1.2, 1.0  # a score is at most the first times its excess over the second times that
-# chance and the third times its standard error
-_PERSON = 0.5
+_LEAST_LIFT = 1.2  # times that chance, which an item must exceed by a standard error
+_EXCESS = 4.0  # a score is at most so many times what it exceeds that by
 _KEPT = 256  # items for each of a cart, beyond those that are excluded
 _COOCCURRENCE, _POPULARITY = 0.7, 0.15  # a weight, and an exponent
 _OBSCURE = 0.3  # the recent people that every item counts as having
@@ -82,7 +81,7 @@ def _bought_with(ranker: Ranker, slot: Slot, subject: int, items: list[int], par
     if graph.merged_into:
         users = np.fromiter(map(graph.merged_into.owner, users.tolist()), np.int32)
     _, person, baskets = np.unique(users, return_inverse=True, return_counts=True)
-    weights = (baskets[person] ** -_PERSON / (1 + np.arange(len(edges)) / _HALF_WEIGHT)).astype(np.float32)
+    weights = (1 / np.sqrt(baskets[person]) / (1 + np.arange(len(edges)) / _HALF_WEIGHT)).astype(np.float32)
     order, scores = users.argsort(kind="stable"), np.empty(min(len(found.sums), 2 * _REACH * len(edges)), np.float32)
     arrays = graph.edges, signals.counts, (signals.by_user.spans, signals.by_user.arena), signals.intents
     size = _count(*arrays, _Baskets(edges[order], users[order], weights[order]), found, scores)
@@ -148,9 +147,7 @@ def _count(
         chance, by_chance = take_total(found, item) / weights, min(share * places / weights, 1.0)
         trust = (people - 1) / (people - 0.5) if totals["people"] >= CROWD else people / (people + 1)
         error = np.sqrt(by_chance * (1 - by_chance) * squares) / weights
-        scores[place] = trust * min(
-            chance - _CHANCE * by_chance, _LIFT * (chance - _LEAST_LIFT * by_chance - _ERRORS * error)
-        )
+        scores[place] = trust * min(chance - _CHANCE * by_chance, _EXCESS * (chance - _LEAST_LIFT * by_chance - error))
     return size
 
 

@@ -33,7 +33,7 @@ class Forecast:
         return {**heads, "facts": np.frombuffer(facts, np.uint8)}
 
     @staticmethod
-    def of(version: Version) -> "Forecast":
+    def of(version: Version) -> Forecast:
         if (tensors := version.extras.get(EXTRA)) is None:
             return Forecast(reasons=dict.fromkeys(KINDS, "no trained version with early warning is live yet"))
         facts = json.loads(tensors["facts"].tobytes())

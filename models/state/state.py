@@ -37,7 +37,7 @@ class State:
         self.jodie.start_at(max(0, self.live_from - WARM_UP), self.shared.merges)
 
     @staticmethod
-    def of(ledger: Ledger, version: Version | None = None, live_from: int = 0) -> "State":
+    def of(ledger: Ledger, version: Version | None = None, live_from: int = 0) -> State:
         """A state with signals of its own, which has applied none of the ledger's edges yet."""
         version = version or Version()
         return State(SharedState(ledger, Signals(version.types)), version, live_from)

@@ -77,7 +77,7 @@ class Version:
         return {**tensors, "facts": np.frombuffer(facts.encode(), np.uint8)}
 
     @staticmethod
-    def from_tensors(tensors: Tensors) -> "Version":
+    def from_tensors(tensors: Tensors) -> Version:
         """The tables that grow with the users and items are not copied."""
         groups: dict[str, Tensors] = {}
         for path, tensor in tensors.items():

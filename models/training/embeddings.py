@@ -104,7 +104,7 @@ def _learned_types(graph: Graph, stop: int) -> list[str]:
 def _centred(vectors: Floats) -> Floats:
     """Skip-gram's vectors share one strong direction, which says nothing about any of them. Zero rows stay zero."""
     known = vectors.any(axis=1, keepdims=True)
-    centred = vectors - vectors.sum(axis=0) / np.float32(max(1, known.sum()))
+    centred = vectors - vectors.sum(axis=0) / np.float32(max(1, int(known.sum())))
     centred *= known / np.sqrt(np.einsum("ij,ij->i", centred, centred) + np.float32(1e-12))[:, None]
     return centred
 

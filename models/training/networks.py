@@ -15,6 +15,8 @@ from ..history import standing, type_slots_of
 from ..progress import Progress
 from ..state.version import Version
 from ..static_embeddings import rows_of
+lazy from ..graphnets.history.encoders import Start, fit_encoder
+lazy from ..graphnets.history.sequence import fit_sequencer
 
 WINDOW = 1_000_000  # the latest events
 
@@ -33,8 +35,6 @@ class NetworkFitter:
     def with_encoder(self, version: Version, stop: int) -> Version:
         """Each call goes on from the last, so that a ranker fitted on one's scores can read the next one's."""
         if (kind := self._configuration.encoder) and version.embedded:
-            from ..graphnets.history.encoders import Start, fit_encoder
-
             vectors, device, start = version.statics.items[1:], self._configuration.device, None
             if last := self._last:  # rows are in order of digest, so a single new item moves the others
                 start = Start(last.extras[kind], rows_of(last.statics.item_digests, version.statics.item_digests) - 1)
@@ -46,8 +46,6 @@ class NetworkFitter:
 
     def with_sequencer(self, version: Version, stop: int) -> Version:
         if self._configuration.sequence and version.embedded:
-            from ..graphnets.history.sequence import fit_sequencer
-
             catalogue, device = len(version.statics.item_digests), self._configuration.device
             with suppress(TooFewHistoriesError):
                 sequencer = fit_sequencer(*self._events(version, stop), catalogue, device, self._seed, self._progress)

@@ -1,11 +1,10 @@
 """JSON replies, and the one shape that every error has."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NotRequired
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 from starlette.responses import Response
-from typing_extensions import TypedDict
 
 from ...storage.errors import (
     BusyError,

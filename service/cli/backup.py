@@ -10,6 +10,9 @@ from ...storage.errors import InputError
 from .console import out
 from .options import StoreOption
 from .stores import opened
+lazy from ...storage.log.backup import Backup, back_up
+lazy from ...storage.log.locations import open_back_end
+lazy from ..settings import load_settings
 
 
 def backup(
@@ -18,8 +21,6 @@ def backup(
     store: StoreOption = None,
 ) -> None:
     """Write the log and the models to one file. The store may be in use."""
-    from ...storage.log.backup import back_up
-    from ..settings import load_settings
 
     path = file or to
     if path is None or (file and to):
@@ -31,9 +32,6 @@ def backup(
 
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], store: StoreOption = None) -> None:
     """Fill an empty store, of either kind, from a backup: all of it or nothing."""
-    from ...storage.log.backup import Backup
-    from ...storage.log.locations import open_back_end
-    from ..settings import load_settings
 
     location, checked = load_settings(store=store).store, Backup(file)
     with closing(open_back_end(location)) as target:

@@ -3,7 +3,7 @@
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,9 +12,10 @@ from ...storage.log.store import PATIENCE
 from ..engine.reload import wait_until_served
 from .console import out
 from .options import StoreOption
-
-if TYPE_CHECKING:
-    from ..jobs.checking import Findings
+lazy from ...storage.log.locations import open_back_end
+lazy from ...storage.log.records import kind_of
+lazy from ..jobs.checking import RESCUED, Findings, examine, set_aside
+lazy from ..settings import load_settings
 
 _ASIDE = "A new folder for what --repair sets aside. Erasure does not reach it."
 
@@ -25,9 +26,6 @@ def check(
     aside: Annotated[Path | None, typer.Option(help=_ASIDE, show_default="./nextedge-damaged/TIME")] = None,
 ) -> None:
     """Verify every record and model of a store. The exit status is 1 if damage remains. The store may be in use."""
-    from ...storage.log.locations import open_back_end
-    from ..jobs.checking import RESCUED, examine, set_aside
-    from ..settings import load_settings
 
     settings = load_settings(store=store)
     with closing(open_back_end(settings.store, create=False)) as source:
@@ -47,9 +45,7 @@ def check(
         )
 
 
-def _show(findings: "Findings") -> None:
-    from ...storage.log.records import kind_of
-
+def _show(findings: Findings) -> None:
     out.print(f"Read {findings.records:,} records.")
     if findings.unchecked:
         out.print(f"{findings.unchecked:,} are in format 1, which has no checksum; `nextedge compact` gives them one.")

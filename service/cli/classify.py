@@ -1,11 +1,10 @@
 """`nextedge classify`: label a few nodes of a graph, and infer the rest."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+lazy import polars as pl
 
 from ...storage.errors import InputError
 from ...storage.files.columns import Columns
@@ -14,9 +13,14 @@ from .columns import ItemColumn, UserColumn
 from .console import notes, progress_bars
 from .options import Bipartite, Device, Directed, Seed, StoreOption
 from .stores import run_job
-
-if TYPE_CHECKING:
-    from ...models.graphnets.nodes.assignments import HoldoutScore
+lazy from ...models.graphnets.nodes.assignments import HoldoutScore
+lazy from ...models.graphnets.nodes.classify import ClassifierOptions
+lazy from ...models.graphnets.nodes.classify import classify as classify_nodes
+lazy from ...storage.files import nodes
+lazy from ...storage.files.edges import read_network
+lazy from ...storage.files.writers import write_nodes
+lazy from ..jobs.classification import run_classification
+lazy from ..settings import load_settings
 
 _LABELS = "The known labels: node,label. For a store: item,label or user,label, and by default its categories."
 
@@ -62,12 +66,6 @@ def _classify_file(
     bipartite: bool | None,
     training: dict[str, Any],
 ) -> None:
-    import polars as pl
-
-    from ...storage.files import nodes
-    from ...storage.files.edges import read_network
-    from ...storage.files.writers import write_nodes
-
     network, vectors = read_network(edges, columns, bipartite), None
     if features:
         linked = len(network.names)
@@ -76,10 +74,8 @@ def _classify_file(
             notes.print(f"Nodes with features but no edges: {len(lone):,}, such as {lone[0]!r}.")
     known = nodes.read_labels(labels, network)
 
-    from ...models.graphnets.nodes.classify import ClassifierOptions, classify  # slow, so bad files fail first
-
     with progress_bars() as progress:
-        result = classify(network.edges, known.codes, vectors, directed, ClassifierOptions(**training), progress)
+        result = classify_nodes(network.edges, known.codes, vectors, directed, ClassifierOptions(**training), progress)
     table = {"node": network.names, "label": known.names[result.labels], "confidence": result.confidence.round(4)}
     write_nodes(out, pl.DataFrame(table))
     notes.print(f"Wrote {len(network.names):,} nodes to {out}, from {(known.codes >= 0).sum():,} known labels.")
@@ -87,11 +83,6 @@ def _classify_file(
 
 
 def _classify_store(location: str | None, labels: Path | None, out: Path | None, training: dict[str, Any]) -> None:
-    from ...models.graphnets.nodes.classify import ClassifierOptions
-    from ...storage.files.writers import write_nodes
-    from ..jobs.classification import run_classification
-    from ..settings import load_settings
-
     options = ClassifierOptions(**training)
     kind, table, known, check = run_job(
         load_settings(store=location), lambda store, progress: run_classification(store, labels, options, progress)

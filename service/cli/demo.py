@@ -11,6 +11,12 @@ import typer
 
 from .console import out, progress_bars
 from .options import PortOption
+lazy from ...storage.log.locations import open_store
+lazy from .. import server
+lazy from ..demo import running, shop
+lazy from ..engine.warmup import compile_kernels
+lazy from ..jobs.training import run_training
+lazy from ..settings import load_settings
 
 _TOUR = """
 The shop is open, and its customers are sending events. Ctrl-C stops it and deletes its data.
@@ -38,12 +44,6 @@ def demo(
     seed: int = 0,
 ) -> None:
     """Make up a shop, train on its history, and serve it while its customers keep sending events."""
-    from ...storage.log.locations import open_store
-    from .. import server
-    from ..demo import running, shop
-    from ..engine.warmup import compile_kernels
-    from ..jobs.training import run_training
-    from ..settings import load_settings
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the folder is deleted
     with TemporaryDirectory(prefix="nextedge-demo-") as folder:

@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+lazy import numpy as np
 
 from ...models.ctdne.options import CtdneOptions, Distribution, Mode
 from ...storage.errors import InputError
 from ...storage.files.destinations import VECTORS, check_destination
 from .columns import ItemColumn, TimeColumn, TimeFormat, UserColumn, columns_of, mapping_line
 from .console import notes, progress_bars
+lazy from ...models.ctdne import embedding
+lazy from ...storage.files.edges import number_nodes, read_edges
+lazy from ...storage.files.vectors import check_names, write_vectors
 
 _BIPARTITE = "Whether sources and targets are different nodes, even where their IDs are equal."
 
@@ -51,11 +55,6 @@ def embed(
 ) -> None:
     """Write CTDNE or DeepWalk vectors for the nodes of an edge list."""
     flags = dict(locals())
-    import numpy as np
-
-    from ...models.ctdne import embedding
-    from ...storage.files.edges import number_nodes, read_edges
-    from ...storage.files.vectors import check_names, write_vectors
 
     options = CtdneOptions(**{field.name: flags[field.name] for field in fields(CtdneOptions)})
     check_destination(out, VECTORS, [file])

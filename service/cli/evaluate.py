@@ -11,6 +11,15 @@ from ...storage.files.destinations import PLOTS, check_destination
 from . import columns as named
 from .console import notes, progress_bars
 from .options import DeviceOption, EncoderOption, Encoding, EventTypesOption, Guests, Seed, SkipBad, SqlQuery
+lazy from ...models.evaluation import protocol
+lazy from ...storage.feedback import Meanings
+lazy from ...storage.files.events import read_events
+lazy from ...storage.files.items import read_items
+lazy from ...storage.files.sources import FileSource
+lazy from ..jobs import evaluation
+lazy from ..settings import load_settings
+lazy from .preview import rating_rules
+lazy from .scorecard import print_tables, save_plot
 
 
 def evaluate(
@@ -42,12 +51,6 @@ def evaluate(
 ) -> None:
     """Train on the first 80% of a file, and measure how well each event of the last 10% is predicted."""
     columns = named.columns_of(locals())
-    from ...storage.feedback import Meanings
-    from ...storage.files.events import read_events
-    from ...storage.files.items import read_items
-    from ...storage.files.sources import FileSource
-    from ..settings import load_settings
-    from .preview import rating_rules
 
     if plot:
         check_destination(plot, PLOTS, [file, items])
@@ -62,10 +65,6 @@ def evaluate(
     catalogue = read_items(FileSource([items], encoding), skip_bad=skip_bad) if items else None
     for line in (named.mapping_line(catalogue.mapping), *catalogue.report.lines()) if catalogue else ():
         notes.print(line)
-
-    from ...models.evaluation import protocol
-    from ..jobs import evaluation
-    from .scorecard import print_tables, save_plot
 
     ledger = evaluation.ledger_of(events, settings.event_types, catalogue or ())
     del events

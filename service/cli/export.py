@@ -11,6 +11,8 @@ from ...storage.timestamps import parse_timestamp
 from . import console
 from .options import StoreOption
 from .stores import opened
+lazy from ..jobs.exporting import export_embeddings, export_events, export_graph
+lazy from ..settings import load_settings
 
 _OUT = "Its ending is the format. Events: .parquet, .jsonl, .csv. Embeddings: .parquet, .txt. Graph: .graphml, .json."
 
@@ -24,8 +26,6 @@ def export(
     dynamic: Annotated[bool, typer.Option("--dynamic", help="JODIE's present vectors, not CTDNE's.")] = False,
 ) -> None:
     """Write the events, the embeddings or the graph to a file, without erased users. The store may be in use."""
-    from ..jobs.exporting import export_embeddings, export_events, export_graph
-    from ..settings import load_settings
 
     window = _instant("--since", since, 0.0), _instant("--until", until, math.inf)
     if window[0] > window[1]:

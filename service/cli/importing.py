@@ -1,14 +1,12 @@
 """`nextedge import`."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -18,14 +16,16 @@ from . import columns as named
 from .console import notes, out, progress_bars
 from .options import Encoding, Guests, SkipBad, SqlQuery, StoreOption
 from .stores import opened
-
-if TYPE_CHECKING:
-    from ...storage.files.cells import Known
-    from ...storage.files.events import EventFile
-    from ...storage.files.items import ItemFile
-    from ...storage.files.sources import FileSource
-    from ...storage.log.store import Store
-    from ..settings import Settings
+lazy from ...storage.artifacts.retention import announced_retention
+lazy from ...storage.files.cells import Known
+lazy from ...storage.files.events import EventFile, read_events
+lazy from ...storage.files.items import ItemFile, read_items
+lazy from ...storage.files.sources import FileSource
+lazy from ...storage.log.store import Store
+lazy from ..jobs.holdings import Holdings
+lazy from ..jobs.importing import EventImport, ItemImport, history_of, imports_of, undo_imports
+lazy from ..settings import Settings, load_settings
+lazy from .preview import describe_events, describe_items
 
 _FILES = "CSV, TSV, an edge list, JSON Lines, Parquet or a workbook, gzipped or not; or a folder or glob of them."
 
@@ -58,10 +58,6 @@ def import_file(
     columns = named.columns_of(locals())
     gc.set_threshold(1_000_000)  # rows make no cycles, and looking for them would take a fifth of the time
     atexit.register(gc.freeze)
-    from ...storage.files.events import read_events
-    from ...storage.files.items import read_items
-    from ...storage.files.sources import FileSource
-    from ..settings import load_settings
 
     settings, source = load_settings(store=store), FileSource(files, encoding, query)
     if undo:
@@ -73,11 +69,6 @@ def import_file(
 
 
 def _import(file: EventFile | ItemFile, settings: Settings, dry_run: bool) -> None:
-    from ...storage.artifacts.retention import announced_retention
-    from ...storage.files.items import ItemFile
-    from ..jobs.importing import EventImport, ItemImport, history_of
-    from .preview import describe_events, describe_items
-
     job: EventImport | ItemImport
     with _store(settings, create=not dry_run) as store:
         with history_of(store):
@@ -100,8 +91,6 @@ def _import(file: EventFile | ItemFile, settings: Settings, dry_run: bool) -> No
 
 
 def _undo(source: FileSource, settings: Settings, items: bool, dry_run: bool) -> None:
-    from ..jobs.importing import history_of, imports_of, undo_imports
-
     with opened(settings) as store:
         with history_of(store):
             found = imports_of(store, source, items)
@@ -132,7 +121,6 @@ def _store(settings: Settings, create: bool) -> AbstractContextManager[Store | N
 
 def _float_ids_in(settings: Settings) -> Known:
     """A look-up of the store's IDs that end in `.0`. It reads the store at its first call, which few files need."""
-    from ..jobs.holdings import Holdings
 
     @cache
     def holdings() -> Holdings:

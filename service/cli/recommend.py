@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import polars as pl
 
 from ...storage import limits
 from ...storage.files.destinations import TABLES, check_destination
@@ -11,6 +12,13 @@ from . import console
 from .console import notes, progress_bars
 from .options import StoreOption
 from .stores import opened
+lazy from ...models.ranking.pipeline import Ranker
+lazy from ...models.recommending.lists import Recommender
+lazy from ...storage.files.writers import write_nodes
+lazy from ..engine.plans import Plans
+lazy from ..engine.slots import scenario_warnings
+lazy from ..jobs.recommending import recommend_to_all, state_of
+lazy from ..settings import load_settings
 
 
 def recommend(
@@ -20,12 +28,6 @@ def recommend(
     store: StoreOption = None,
 ) -> None:
     """Write a list for every user, as /v1/recommend would give it now. The store may be in use."""
-    from ...models.ranking.pipeline import Ranker
-    from ...models.recommending.lists import Recommender
-    from ..engine.plans import Plans
-    from ..engine.slots import scenario_warnings
-    from ..jobs.recommending import recommend_to_all, state_of
-    from ..settings import load_settings
 
     check_destination(out, TABLES)
     settings = load_settings(store=store)
@@ -36,11 +38,7 @@ def recommend(
         recommender, plan = Recommender(Ranker(state)), Plans().get(state.ledger, scenario, None)
         for warning in scenario_warnings(recommender.ranker, plan):
             notes.print(f"Warning: {warning}")
-        lists = recommend_to_all(recommender, plan, k, progress)
-
-    import polars as pl  # only now, since its threads would not survive a fork
-
-    from ...storage.files.writers import write_nodes
+        lists = recommend_to_all(recommender, plan, k, progress)  # before Polars loads: its threads cannot be forked
 
     users, items = (pl.Series(ids.names, dtype=pl.String) for ids in (state.graph.users, state.graph.items))
     table = {

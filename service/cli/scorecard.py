@@ -5,6 +5,7 @@ from typing import Any
 
 from rich import box
 from rich.table import Table
+lazy from matplotlib.figure import Figure
 
 from ...storage.system.atomic import replacing
 from .console import out
@@ -61,8 +62,6 @@ def print_tables(report: dict[str, Any]) -> None:
 
 
 def save_plot(report: dict[str, Any], path: Path) -> None:
-    from matplotlib.figure import Figure
-
     figure = Figure((12, 6.5), layout="constrained")
     splits = {"all": "All events", "repeat": "Repeat pairs", "first_time": "First-time pairs"}
     for row, (when, models) in zip(figure.subfigures(2, squeeze=False).flat, report["results"].items(), strict=True):

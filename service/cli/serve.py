@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from .options import AutoTrainOption, EventTypesOption, PortOption, RetentionOption, StoreOption
+lazy from .. import server
+lazy from ..settings import load_settings
 
 
 def serve(
@@ -18,8 +20,6 @@ def serve(
 ) -> None:
     """Serve the API and the dashboard. API keys come from NEXTEDGE_API_KEY, _INGEST_KEY and _READ_KEY."""
     flags = dict(locals())
-    from .. import server
-    from ..settings import load_settings
 
     settings = load_settings(**flags)
     with server.listening(settings) as listener:

@@ -1,11 +1,12 @@
 """`nextedge spread`: learn how states travel over a contact graph, fill in the gaps, and forecast."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import numpy as np
+lazy import polars as pl
+lazy from matplotlib.figure import Figure
 
 from ...storage.files.destinations import PLOTS, TABLES, check_destination
 from ...storage.system.atomic import replacing
@@ -13,13 +14,12 @@ from .columns import ItemColumn, TimeFormat, UserColumn
 from .console import notes, progress_bars
 from .console import out as results
 from .options import Bipartite, Device, Directed, Seed
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from ...storage.compute.arrays import Floats
-    from ...storage.files.edges import NumberedGraph
-    from ...storage.files.states import States
+lazy from ...models.graphnets.nodes import spread as model
+lazy from ...storage.compute.arrays import Floats
+lazy from ...storage.files.columns import Columns
+lazy from ...storage.files.edges import NumberedGraph, read_network
+lazy from ...storage.files.states import States, check_size, read_states
+lazy from ...storage.files.writers import write_nodes
 
 
 def spread(
@@ -43,12 +43,6 @@ def spread(
     time_format: TimeFormat = None,
 ) -> None:
     """Learn how states spread between contacts, fill in unobserved nodes, and forecast."""
-    import numpy as np
-
-    from ...storage.files.columns import Columns
-    from ...storage.files.edges import read_network
-    from ...storage.files.states import check_size, read_states
-    from ...storage.files.writers import write_nodes
 
     check_destination(out, TABLES, (edges, states))
     if plot:
@@ -56,8 +50,6 @@ def spread(
     network = read_network(edges, Columns(user_column, item_column), bipartite)
     seen = read_states(states, network, step, changes_from, time_format)
     check_size(len(seen.codes) + horizon, len(network.names), len(seen.names))
-
-    from ...models.graphnets.nodes import spread as model  # slow to load, so a bad file is reported first
 
     graph = model.contact_graph(network.edges, len(network.names), directed)
     with progress_bars() as progress:
@@ -75,9 +67,6 @@ def spread(
 
 
 def _table(network: NumberedGraph, seen: States, chances: Floats) -> pl.DataFrame:
-    import numpy as np
-    import polars as pl
-
     steps, nodes = np.divmod(np.arange(chances[..., 0].size), len(network.names))
     sources = np.append(seen.codes.ravel() < 0, np.full(len(steps) - seen.codes.size, 2))
     times, chances = (seen.start + seen.step * steps).round(6), chances.reshape(len(steps), -1)
@@ -94,8 +83,6 @@ def _table(network: NumberedGraph, seen: States, chances: Floats) -> pl.DataFram
 
 def _plot(path: Path, seen: States, expected: Floats, totals: Floats) -> None:
     """Nodes in each state: a line for the past, and for the forecast a dashed one in a band of 90% of the runs."""
-    import numpy as np
-    from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes = figure.subplots()

@@ -1,31 +1,23 @@
 """How commands open a store, and how they run a job on it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
-from typing import TYPE_CHECKING, TypeVar
 
 from ...models.progress import Progress
 from ...storage.log.store import PATIENCE, Store
 from ..engine.reload import wait_until_served
 from .console import progress_bars
-
-if TYPE_CHECKING:
-    from ..settings import Settings
-
-_Result = TypeVar("_Result")
+lazy from ...storage.log.locations import open_store
+lazy from ..settings import Settings
 
 
 def opened(settings: Settings, create: bool = False) -> AbstractContextManager[Store]:
-    from ...storage.log.locations import open_store
-
     return closing(open_store(settings.store, create))
 
 
-def run_job(
-    settings: Settings, job: Callable[[Store, Progress], _Result], offset_of: Callable[[_Result], int] | None = None
-) -> _Result:
+def run_job[Result](
+    settings: Settings, job: Callable[[Store, Progress], Result], offset_of: Callable[[Result], int] | None = None
+) -> Result:
     """Run `job` once no other job is running. Then wait until a server on the folder has reached `offset_of` it."""
     with opened(settings) as store, progress_bars() as progress:
         progress("Waiting for other jobs", 0.0)

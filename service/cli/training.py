@@ -2,10 +2,16 @@
 
 import time
 from operator import attrgetter
+lazy import asyncio
 
 from .console import out
 from .options import AutoTrainOption, DeviceOption, EncoderOption, RetentionOption, SequenceOption, StoreOption
 from .stores import opened, run_job
+lazy from ..jobs.compaction import run_compaction
+lazy from ..jobs.trainer import run_trainer
+lazy from ..jobs.training import run_training
+lazy from ..logs import start_logging
+lazy from ..settings import load_settings
 
 
 def train(
@@ -15,8 +21,6 @@ def train(
     device: DeviceOption = None,
 ) -> None:
     """Train once, and make the new version live if it passes the gate. The store may be in use."""
-    from ..jobs.training import run_training
-    from ..settings import load_settings
 
     settings = load_settings(store=store, encoder=encoder, sequence=sequence, device=device)
     job = run_job(
@@ -30,8 +34,6 @@ def train(
 
 def compact(store: StoreOption = None) -> None:
     """Remove erased users, and deleted or expired events, from the store's files now. A server does this by itself."""
-    from ..jobs.compaction import run_compaction
-    from ..settings import load_settings
 
     settings = load_settings(store=store)
     run_job(settings, lambda source, _: run_compaction(source, settings, settings.horizon(time.time())), int)
@@ -43,11 +45,6 @@ def trainer(
 ) -> None:
     """Train and compact whenever it is due, for servers with NEXTEDGE_RUN_JOBS=false. Several take turns."""
     flags = dict(locals())
-    import asyncio
-
-    from ..jobs.trainer import run_trainer
-    from ..logs import start_logging
-    from ..settings import load_settings
 
     settings = load_settings(**flags)
     start_logging(settings.log_level)

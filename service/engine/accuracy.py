@@ -3,9 +3,9 @@
 import random
 import time
 from collections import deque
+from typing import TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from ...models.evaluation.metrics import DEPTH, rank_of, recall, reciprocal
 from ...models.ranking.pipeline import Ranker

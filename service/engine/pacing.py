@@ -3,13 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from time import perf_counter
-from typing import TypeVar
 
-_Step = TypeVar("_Step")
 _SECONDS = 0.002
 
 
-async def paced(steps: Iterable[_Step]) -> AsyncIterator[_Step]:
+async def paced[Step](steps: Iterable[Step]) -> AsyncIterator[Step]:
     """Yields the steps, and lets other tasks run whenever the caller has spent a few milliseconds on them."""
     pause_at = perf_counter() + _SECONDS
     for step in steps:

@@ -14,6 +14,8 @@ from ...storage.log.locations import open_store
 from ...storage.log.store import entries
 from ..logs import log, start_logging
 from ..settings import Settings
+lazy from .compaction import run_compaction
+lazy from .training import run_training
 
 
 def _end_with_parent() -> None:
@@ -40,13 +42,9 @@ def main() -> int:
             ):
                 return 0  # another process has done it meanwhile
             if order["job"] == "train":
-                from .training import run_training
-
                 job = run_training(store, settings, silent)
                 log.info("training %s: %s", job.state, job.message, extra={"fields": {"version": job.version}})
             else:
-                from .compaction import run_compaction
-
                 run_compaction(store, settings, order["horizon"])
                 log.info("the store is compacted")
     except ConflictError:

@@ -13,6 +13,8 @@ from ...storage.log import records, snapshots
 from ...storage.log.sqlite import SqliteStore
 from ...storage.log.store import Store, entries
 from ...storage.system.atomic import replacing
+lazy from ...models.state.state import State
+lazy from ...storage.files.writers import event_frame, write_events
 
 RESCUED = "events.parquet"
 _MENDED_BYTES = 4_096
@@ -102,9 +104,6 @@ def set_aside(store: Store, findings: Findings, snapshots_in: Path | None, aside
 
 
 def _rescue_events(snapshot: Path, path: Path) -> None:
-    from ...models.state.state import State
-    from ...storage.files.writers import event_frame, write_events
-
     with suppress(FormatError):
         graph = snapshots.load(snapshot, State).graph.in_time_order()
         write_events(path, event_frame(graph, np.arange(graph.size)))

@@ -39,7 +39,7 @@ def _scrub_versions(registry: Registry, tombstones: dict[int, float]) -> None:
     for name in registry.versions() if tombstones else ():
         try:
             version = Version.from_tensors(registry.load(name))
-        except (FormatError, NotFoundError):
+        except FormatError, NotFoundError:
             continue
         trained = version.until - limits.FUTURE_SECONDS  # at the earliest: its last event may have been dated ahead
         trained = trained if trained <= time.time() else 0.0  # a fast clock says nothing of who was erased since

@@ -11,6 +11,7 @@ from ...storage.files.vectors import write_vectors
 from ...storage.files.writers import event_frame, write_events, write_graph
 from ...storage.ledger.replay import ledger_in_time_order
 from ...storage.log.store import PATIENCE, Store
+lazy from ..engine.recovery import replay
 
 
 def export_events(store: Store, path: Path, since: float, until: float) -> int:
@@ -36,7 +37,6 @@ def _events(store: Store, since: float, until: float, with_deleted_items: bool) 
 
 def export_embeddings(store: Store, path: Path, dynamic: bool) -> int:
     """The vectors that `/v1/embeddings` gives, except those that are all zeros. Returns how many were written."""
-    from ..engine.recovery import replay
 
     check_destination(path, VECTORS)
     with store.lease("history", PATIENCE):

@@ -43,7 +43,7 @@ class Selection(NamedTuple):
     mask: Mask
     items: Ints | None  # None where all pass but some: `mask` then also covers rows that are not in use yet
 
-    def narrowed(self, mask: Mask) -> "Selection":
+    def narrowed(self, mask: Mask) -> Selection:
         return Selection(self.mask & mask, None if self.items is None else self.items[mask[self.items]])
 
 
@@ -190,7 +190,7 @@ class Catalogue:
             passing[self.terms.items_meeting(condition)] = False
         return Selection(passing, np.flatnonzero(passing).astype(np.int32) if every or listed_only else None)
 
-    def renumbered(self, kept: Ints, numbers: Ints) -> "Catalogue":
+    def renumbered(self, kept: Ints, numbers: Ints) -> Catalogue:
         """For a graph whose items are the rows `kept` of this one; `numbers` maps old rows to new."""
         (terms, moved), listings = self.terms.without_gaps(numbers), self.listings[kept]
         listings["first_term"] = moved[listings["first_term"]]

@@ -85,7 +85,7 @@ class Terms:
         self.rows["key"][first : first + count] = 0
         self.live -= count
 
-    def without_gaps(self, numbers: Ints | None = None) -> tuple["Terms", Longs]:
+    def without_gaps(self, numbers: Ints | None = None) -> tuple[Terms, Longs]:
         """The live terms, with their items renumbered if `numbers` is given, and where each row has moved to."""
         live = self.rows["key"][: self.used] != 0
         rows = self.rows[: self.used][live]

@@ -1,7 +1,7 @@
 """Array types, and arrays that grow by rows."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -20,8 +20,6 @@ Row = Any
 
 CACHE_LINE = 64
 
-_Array = TypeVar("_Array", bound=NDArray[Any])
-
 
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line, so that no vector load straddles two."""
@@ -31,14 +29,14 @@ def zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return buffer[start : start + size].view(dtype).reshape(shape)
 
 
-def aligned(array: _Array) -> _Array:
+def aligned[Array: NDArray[Any]](array: Array) -> Array:
     """A writable, contiguous copy that starts on a cache line."""
     copy: Any = zeros(array.shape, array.dtype)
     copy[...] = array
     return copy  # type: ignore[no-any-return]
 
 
-def read_only(array: _Array) -> _Array:
+def read_only[Array: NDArray[Any]](array: Array) -> Array:
     """A view that cannot be written. To a kernel that is another type, for which it is compiled again."""
     view = array.view()
     view.flags.writeable = False
@@ -49,7 +47,7 @@ def _longer(array: NDArray[Any], rows: int) -> int:
     return max(rows, len(array) * 3 // 2)
 
 
-def grown(array: _Array, rows: int) -> _Array:
+def grown[Array: NDArray[Any]](array: Array, rows: int) -> Array:
     """`array` itself if it has `rows` rows, or else a longer copy that ends in zeros."""
     if rows <= len(array):
         return array
@@ -58,7 +56,7 @@ def grown(array: _Array, rows: int) -> _Array:
     return longer  # type: ignore[no-any-return]
 
 
-def extended(array: _Array, more: ArrayLike) -> _Array:
+def extended[Array: NDArray[Any]](array: Array, more: ArrayLike) -> Array:
     """`array` followed by the rows `more`, in amortised constant time. It is for one owner to extend.
 
     The array that was passed stays as it is, so another thread may go on reading it.

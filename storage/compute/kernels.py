@@ -1,29 +1,28 @@
 """How hot loops are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit
 
 from .kernel_cache import KernelCache
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 # Full fastmath would let the compiler assume that no value is NaN, and NaN marks an absent value here.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
 
 
-def kernel(function: _Function) -> _Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, is cached on disk, and may not allocate."""
     dispatcher = njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
-    return cast(_Function, dispatcher)
+    return cast(Function, dispatcher)
 
 
-def inlined(function: _Function) -> _Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small function that only kernels call."""
-    return cast(_Function, njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
-def shared(function: _Function) -> _Function:
+def shared[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a larger function that only kernels call, and that is not worth a copy at each call."""
-    return cast(_Function, njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))

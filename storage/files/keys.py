@@ -47,5 +47,5 @@ def possible_keys(column: str, blocks: Iterable[pl.DataFrame], size: int) -> Ite
 
 
 def _digests(name: Callable[..., str], ids: pl.Series, parts: pl.Series) -> pl.Series:
-    names = list(map(name, ids.fill_null("").to_list(), parts.to_list()))
+    names = list(map(name, ids.fill_null("").to_list(), parts.to_list(), strict=True))
     return pl.Series("key", digests(names)).set(ids.is_null(), None)

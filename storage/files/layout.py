@@ -11,9 +11,12 @@ from statistics import mode
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+lazy import duckdb
+
 from ..errors import InputError
 from .columns import JODIE_FEATURES, is_usual
 from .text import ADVICE
+lazy from .queries import connect
 
 _SAMPLE_LINES, _SAMPLE_LENGTH = 200, 2**16
 _QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
@@ -150,9 +153,6 @@ def _has_header(rows: list[_Row]) -> bool:
 
 def _sniff(sample: str, options: str) -> tuple[str, bool]:
     """The separator, and whether the first row is a header."""
-    import duckdb  # slow to load, and most files have usual names
-
-    from .queries import connect
 
     query = f"select Delimiter, HasHeader from sniff_csv(?, comment='', null_padding=true, {options})"
     with TemporaryDirectory() as folder, connect(folder) as connection:

@@ -29,6 +29,7 @@ from .layout import find_layout
 from .spool import room_on_disk
 from .table import FAULT, FILE, LINE, Table
 from .text import PIECE, check_encoding, pieces
+lazy from .queries import run_query
 
 _PARQUET_CELLS = 1_000_000  # in a block
 # "# note", "#note" and "// note" are remarks; "#,user,item" and "#tag bob 1700000000" are rows.
@@ -70,8 +71,6 @@ def read_table(given: Readable) -> Table:
                 _add_file(table, path, io.BufferedReader(_Digested(file, digest)), source.encoding)
         table.digest = digest.hexdigest()
     else:
-        from .queries import run_query
-
         with TemporaryDirectory() as folder:
             result = run_query(source.query, lambda: _queried(source, table), Path(folder))
             with _errors_of(result):

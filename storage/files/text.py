@@ -40,5 +40,5 @@ def pieces(stream: IO[bytes], encoding: str) -> Iterator[str]:
 def check_encoding(encoding: str) -> None:
     try:
         "a".encode(encoding)
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise InputError(f"--encoding: {encoding!r} is not the name of a text encoding") from None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
+lazy import networkx as nx
 
 from ..compute.arrays import Longs
 from ..errors import InputError
@@ -78,7 +79,6 @@ def _for_spreadsheets(events: pl.DataFrame) -> pl.DataFrame:
 
 def write_graph(path: Path, events: pl.DataFrame) -> None:
     """A directed multigraph from `user:ID` to `item:ID`, with an edge for each event."""
-    import networkx as nx
 
     as_xml = path.suffix.lower() == ".graphml"
     if as_xml:

@@ -32,13 +32,13 @@ class Edges(NamedTuple):
     def columns(self) -> tuple[NDArray[Any], ...]:
         return self[:-1]
 
-    def take(self, rows: Any) -> "Edges":
+    def take(self, rows: Any) -> Edges:
         return Edges._make([*(column[rows] for column in self.columns), self.features])
 
-    def followed_by(self, more: "Edges") -> "Edges":
+    def followed_by(self, more: Edges) -> Edges:
         return Edges._make([*map(np.concatenate, zip(self.columns, more.columns, strict=True)), self.features])
 
-    def unstored(self, **given: ArrayLike) -> "Edges":
+    def unstored(self, **given: ArrayLike) -> Edges:
         """Edges like these, for events that are not in the graph. Columns that are not given are blank."""
         blank = {"value": np.nan, "label": -1}
         columns = {
@@ -222,7 +222,7 @@ class Graph:
         """Which of these events date from before their user was erased."""
         return times <= self.erased_at(users)
 
-    def in_time_order(self, max_edges: int | None = None) -> "Graph":
+    def in_time_order(self, max_edges: int | None = None) -> Graph:
         """A graph of the newest `max_edges` edges, stably sorted by time, with nodes numbered as they appear.
 
         Types are numbered from the commonest down, so that junk cannot crowd out those that matter.

@@ -94,7 +94,7 @@ class Ledger:
             case records.SetScenario(name, bytes(definition)):
                 self.scenarios[name] = definition
             case records.Labels():
-                labels = map(Label, map(graph.find_user, record.users), record.times, record.labels)
+                labels = map(Label, map(graph.find_user, record.users), record.times, record.labels, strict=True)
                 graph.labels += [label for label in labels if label.user >= 0]
             case records.Merge():
                 return self._merge(record)

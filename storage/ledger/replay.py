@@ -24,7 +24,7 @@ class Replay:
         self._rebuilds = [(at.offset, record) for at, record in self._settings if isinstance(record, Rebuild)]
         self.corrections = Corrections(self._rebuilds)
 
-    def up_to_last_rebuild(self) -> "Replay":
+    def up_to_last_rebuild(self) -> Replay:
         self.until = self._rebuilds[-1][0] if self._rebuilds else 0
         return self
 

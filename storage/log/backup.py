@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 import msgspec
 from xxhash import xxh3_128
@@ -24,8 +24,6 @@ _FRAME = struct.Struct("<BQ")
 _BLOB, _PAGE = b"BP"
 _CHECKSUM_BYTES = 16
 _RESTORING = "restoring"  # a blob that is there from the start of a restore to its end
-
-_Body = TypeVar("_Body")
 
 
 class _Blob(NamedTuple):
@@ -117,7 +115,7 @@ class Backup:
             count, last = count + 1, offset
         return count
 
-    def _frames(self, wanted: int, body: type[_Body]) -> Iterator[_Body]:
+    def _frames[Body](self, wanted: int, body: type[Body]) -> Iterator[Body]:
         with self._path.open("rb") as file:
             file.seek(len(_SIGNATURE) + 1)
             while file.tell() < self._end:

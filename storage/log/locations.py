@@ -6,6 +6,7 @@ from ..errors import ConflictError, FormatError, InputError
 from .backup import is_half_restored
 from .sqlite import SqliteStore
 from .store import Store
+lazy from .redis.store import RedisStore
 
 
 def open_store(location: str, create: bool = True) -> Store:
@@ -27,8 +28,6 @@ def open_store(location: str, create: bool = True) -> Store:
 
 def open_back_end(location: str, create: bool = True) -> Store:
     if location.lower().startswith(("redis:", "rediss:")):
-        from .redis.store import RedisStore
-
         return RedisStore(location, create)
     if "://" in location:
         raise InputError("store: give a folder, or a redis:// or rediss:// URL")

@@ -64,7 +64,7 @@ class Events(_Record, frozen=True):
     def has_features(self) -> Mask:
         return np.full(len(self), self.features is not None) if self.featured is None else self.featured
 
-    def where(self, keep: Mask) -> "Events":
+    def where(self, keep: Mask) -> Events:
         flags = keep.tolist()
         kept: dict[str, Any] = {
             name: list(compress(column, flags)) if isinstance(column, list) else column[keep]
@@ -75,7 +75,7 @@ class Events(_Record, frozen=True):
             kept |= {"features": self.features[keep[self.has_features]], "featured": self.has_features[keep]}
         return msgspec.structs.replace(self, **kept)
 
-    def blanked(self, rows: Mask, forgotten: Mask | None = None) -> "Events":
+    def blanked(self, rows: Mask, forgotten: Mask | None = None) -> Events:
         """A copy with `rows` emptied. Keys stay, so that retries are still detected, except in rows `forgotten`."""
         columns: dict[str, Any] = {}
         for name, absent in ABSENT.items():
@@ -333,7 +333,7 @@ def kind_of(payload: bytes) -> str | None:
     """The name of a record's class, if that can be read. Far cheaper than decoding it, and nothing is checked."""
     try:
         return _tag_decoder.decode(_body(payload)).type
-    except (msgspec.DecodeError, ValueError):
+    except msgspec.DecodeError, ValueError:
         return None
 
 

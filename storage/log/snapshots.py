@@ -8,7 +8,7 @@ import mmap
 import struct
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -26,7 +26,6 @@ SNAPSHOT = "snapshot.bin"
 _TRAILER = struct.Struct("<QQQ")  # where the tree starts, the format, and the checksum of all before the trailer
 
 _FAILURES = OSError, ValueError, struct.error, msgspec.DecodeError
-_Tree = TypeVar("_Tree")
 
 
 def save(path: Path, tree: object) -> None:
@@ -50,7 +49,7 @@ def save(path: Path, tree: object) -> None:
         file.write(_TRAILER.pack(start, FORMAT, checksum.intdigest()))
 
 
-def load(path: Path, kind: type[_Tree]) -> _Tree:
+def load[Tree](path: Path, kind: type[Tree]) -> Tree:
     """Raises `FormatError` unless the file is whole and of this release's format."""
 
     def read_array(_: type, parts: list[Any]) -> NDArray[Any]:
@@ -86,7 +85,7 @@ class _Root(msgspec.Struct):
     """Format 2 has the ledger at its root."""
 
     ledger: _Ledger = msgspec.field(default_factory=_Ledger)
-    shared: "_Root | None" = None
+    shared: _Root | None = None
 
 
 class _Mapped:

@@ -66,7 +66,7 @@ def _refusal(reply: httpx.Response) -> NextedgeError:
     try:
         body = reply.json()
         return NextedgeError(body["message"], body["code"], reply.status_code, body.get("errors"))
-    except (ValueError, KeyError, TypeError):  # a proxy's own page
+    except ValueError, KeyError, TypeError:  # a proxy's own page
         return NextedgeError(f"HTTP {reply.status_code} {reply.reason_phrase}", "http_error", reply.status_code)
 
 

@@ -1,23 +1,22 @@
 """A version's networks, made from its tensors. Torch is imported only for a version that has one."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import torch
 
 from ....storage.artifacts.registry import Tensors
 from .kinds import ENCODERS, SEQUENCE
-
-if TYPE_CHECKING:
-    from .encoders import Encoder
-    from .sequence import Sequencer
+lazy from .encoders import Encoder, load_encoder
+lazy from .sequence import Sequencer, load_sequencer
 
 
 class Networks(NamedTuple):
     """Their item r is row r + 1 of the version's `StaticEmbeddings`, so that an item it does not know is their -1."""
 
-    encoder: "Encoder | None" = None
-    sequencer: "Sequencer | None" = None
+    encoder: "Encoder | None" = None  # noqa: UP037 (a named tuple would evaluate it, and so import torch)
+    sequencer: "Sequencer | None" = None  # noqa: UP037
 
 
 def load_networks(extras: Mapping[str, Tensors]) -> Networks:
@@ -25,10 +24,6 @@ def load_networks(extras: Mapping[str, Tensors]) -> Networks:
     kind = next((kind for kind in ENCODERS if kind in extras), None)
     if kind is None and SEQUENCE not in extras:
         return Networks()
-    import torch
-
-    from .encoders import load_encoder
-    from .sequence import load_sequencer
 
     torch.set_num_threads(1)
     first, encoder, sequencer = np.zeros(1, np.int32), None, None

@@ -37,7 +37,7 @@ class Successors(NamedTuple):
     popularity: Floats  # [items + 1], from 0 to 1
 
     @staticmethod
-    def tally(histories: Histories, items: int) -> "Successors":
+    def tally(histories: Histories, items: int) -> Successors:
         rows = np.full((items + 1, len(SPANS), SUCCESSORS), -1, np.int32)
         shares = np.zeros(rows.shape, np.float32)
         following = histories.around(histories.followed, 0, max(SPANS))

@@ -45,7 +45,7 @@ class Assignments(NamedTuple):
     given: Mask  # the label was known, not inferred
     erased: Doubles  # `last_erasures` when the node was classified
 
-    def where(self, entries: Mask | Longs) -> "Assignments":
+    def where(self, entries: Mask | Longs) -> Assignments:
         return Assignments._make(column[entries] for column in self)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -13,7 +13,6 @@ from ..replies import problems_in
 from .outline import skip_space
 from .parsing import ROW, Slice, is_light, slices
 
-_Row = TypeVar("_Row")
 _KEPT_BYTES = 2**20
 
 
@@ -22,18 +21,18 @@ def body_options(schema: dict[str, Any]) -> dict[str, Any]:
     return {"openapi_extra": {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}}
 
 
-class RowReader(Generic[_Row]):
-    def __init__(self, kind: type[_Row]) -> None:
+class RowReader[Row]:
+    def __init__(self, kind: type[Row]) -> None:
         self._one = TypeAdapter(kind)
         batch: Any = Annotated[list[kind], Field(max_length=limits.BATCH, fail_fast=True)]  # type: ignore[valid-type]
-        self._many: TypeAdapter[list[_Row]] = TypeAdapter(batch)
+        self._many: TypeAdapter[list[Row]] = TypeAdapter(batch)
 
     @property
     def options(self) -> dict[str, Any]:
         row = self._one.json_schema()
         return body_options({"oneOf": [row, {"type": "array", "items": row, "maxItems": limits.BATCH}]})
 
-    async def read(self, body: bytes, skip: bool) -> tuple[list[_Row], list[Problem]]:
+    async def read(self, body: bytes, skip: bool) -> tuple[list[Row], list[Problem]]:
         """The good rows, and the first problem of each bad one.
 
         Unless bad rows are to be skipped, it stops when there are more problems than an error lists.
@@ -43,12 +42,12 @@ class RowReader(Generic[_Row]):
                 if body.startswith(b"{"):
                     return [self._one.validator.validate_json(body)], []
                 return self._many.validate_json(body), []
-        rows: list[_Row] = []
+        rows: list[Row] = []
         return rows, await self._validate(body, rows.extend, skip)
 
-    async def read_whole(self, body: bytes) -> list[_Row]:
+    async def read_whole(self, body: bytes) -> list[Row]:
         """All rows, or an error. Rows can take ten times their bytes, so a large body is checked before any is kept."""
-        rows: list[_Row] = []
+        rows: list[Row] = []
         problems = await self._validate(body, lambda _: None, skip=False) if len(body) > _KEPT_BYTES else []
         if not problems:
             rows, problems = await self.read(body, skip=False)
@@ -56,7 +55,7 @@ class RowReader(Generic[_Row]):
             raise ProblemsError(problems)
         return rows
 
-    async def _validate(self, body: bytes, keep: Callable[[list[_Row]], None], skip: bool) -> list[Problem]:
+    async def _validate(self, body: bytes, keep: Callable[[list[Row]], None], skip: bool) -> list[Problem]:
         problems: list[Problem] = []
         most = limits.BATCH if skip else LISTED_PROBLEMS
         async for part in slices(body, skip_space(body), len(body), ROW, "body"):
@@ -73,13 +72,13 @@ class RowReader(Generic[_Row]):
                 break
         return problems
 
-    def _all_good(self, part: Slice) -> list[_Row] | None:
+    def _all_good(self, part: Slice) -> list[Row] | None:
         try:
             return self._many.validate_json(part.text)
         except ValidationError:
             return None
 
-    def _check(self, row: Any, number: int, keep: Callable[[list[_Row]], None]) -> list[Problem]:
+    def _check(self, row: Any, number: int, keep: Callable[[list[Row]], None]) -> list[Problem]:
         try:
             keep([self._one.validate_python(row)])
         except ValidationError as error:

@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections import deque
+from typing import TypedDict
 
 import numpy as np
 from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
-from typing_extensions import TypedDict
 
 from ....storage.compute.arrays import Doubles
 from ...engine.engine import Engine

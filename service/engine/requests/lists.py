@@ -1,9 +1,8 @@
 """What all lists of items share: their filters, and the form of their entries."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from pydantic import AfterValidator, Field
-from typing_extensions import TypedDict
 
 from ....storage import limits
 from ....storage.catalogue.catalogue import Selection

@@ -13,7 +13,7 @@ class Node(Strict):
     min_offset: Offset = 0
 
     @model_validator(mode="after")
-    def _is_one(self) -> "Node":
+    def _is_one(self) -> Node:
         if (self.user is None) == (self.item is None):
             raise InputError("user, item: give one of the two")
         return self

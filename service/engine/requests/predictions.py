@@ -1,11 +1,10 @@
 """The requests for predictions, and how each becomes the ranker's `Query`."""
 
 from collections.abc import Iterable
-from typing import Annotated, ClassVar, NotRequired
+from typing import Annotated, ClassVar, NotRequired, TypedDict
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
-from typing_extensions import TypedDict
 
 from ....models.ranking.query import NO_ITEMS, Query
 from ....models.ranking.sequences import DEFAULT_METHOD, LONGEST, Method
@@ -105,7 +104,7 @@ class PredictBody(Filters):
     history: History = None
 
     @model_validator(mode="after")
-    def _has_subject(self) -> "PredictBody":
+    def _has_subject(self) -> PredictBody:
         if self.user is None and self.history is None:
             raise ValueError("give a user or a history")
         return self

@@ -1,13 +1,10 @@
 """What is wrong with a request, by row and field."""
 
-from typing import TypeVar
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from ....storage.errors import InputError
 
 LISTED_PROBLEMS = 100
-_Row = TypeVar("_Row")
 
 
 class Problem(TypedDict):
@@ -31,7 +28,7 @@ def _sentence(row: int | None, field: str, message: str) -> str:
     return f"{field}: {message}" if row is None else f"row {row}, {field}: {message}"
 
 
-def numbered(rows: list[_Row], problems: list[Problem]) -> list[tuple[int, _Row]]:
+def numbered[Row](rows: list[Row], problems: list[Problem]) -> list[tuple[int, Row]]:
     """Pair each valid row with its number in the request. `rows` lacks the rows that have `problems`."""
     bad = {problem["row"] for problem in problems}
     return list(zip((number for number in range(len(rows) + len(bad)) if number not in bad), rows, strict=True))

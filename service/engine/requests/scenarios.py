@@ -1,6 +1,6 @@
 """The rules of a list, as a scenario stores them and a request gives them, and the requests for a list."""
 
-from typing import Annotated, ClassVar, Self, TypeVar
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,8 +11,6 @@ from .fields import Count, EventType, Id, Name, Offset, Strict, Timestamp
 from .lists import Attributes, Categories, ListQuery, conditions_of
 from .predictions import History, Ids, SeenFilter
 
-_Entry = TypeVar("_Entry")
-_Few = Annotated[list[_Entry], Field(max_length=limits.RULE_ENTRIES, default_factory=list)]
 _Days = Annotated[float, Field(gt=0, le=36_500, description="How far back `exclude_seen` looks.")]
 _Goal = Annotated[EventType, Field(min_length=1, description="Rank by the chance of an event of this type.")]
 _Share = Annotated[float, Field(ge=0, le=1, description="The share of places for items with little exposure.")]
@@ -50,8 +48,8 @@ class ListRules(Match):
     candidates: Ids | None = Field(default=None, description="These items and no others.")
     without: Match | None = Field(default=None, alias="not", description="Leave out the items that meet any of these.")
     listed_only: bool | None = Field(default=None, description="Only items in the catalogue.")
-    pin: _Few[PinRule]
-    boost: _Few[BoostRule]
+    pin: list[PinRule] = Field(default_factory=list, max_length=limits.RULE_ENTRIES)
+    boost: list[BoostRule] = Field(default_factory=list, max_length=limits.RULE_ENTRIES)
     max_per: dict[Name, Count] = Field(
         default_factory=dict, max_length=limits.RULE_ENTRIES, description="By `category` or an attribute's name."
     )

@@ -4,10 +4,9 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 from operator import itemgetter
-from typing import Any, NotRequired
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from ....models.ranking.query import NO_ITEMS
 from ....models.state.state import State

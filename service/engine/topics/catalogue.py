@@ -1,12 +1,11 @@
 """Item metadata."""
 
 import time
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
 from pydantic import AfterValidator, ConfigDict, Field, StrictBool, with_config
-from typing_extensions import TypedDict
 
 from ....storage import limits
 from ....storage.catalogue.catalogue import merged_attributes

@@ -1,11 +1,10 @@
 """The classes that `nextedge classify --store` has inferred for items or users."""
 
 from functools import cached_property
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import msgspec
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ....models.graphnets.nodes.assignments import Kind
 from ....storage.errors import NotFoundError

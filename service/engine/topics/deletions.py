@@ -23,7 +23,7 @@ class DeletionQuery(Strict):
     until: Timestamp | None = Field(default=None, description="Inclusive.")
 
     @model_validator(mode="after")
-    def _is_narrow(self) -> "DeletionQuery":
+    def _is_narrow(self) -> DeletionQuery:
         if self.user is None and self.item is None:
             raise ValueError("give a user, an item or both")
         if self.since > self.end:

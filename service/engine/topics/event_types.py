@@ -1,9 +1,8 @@
 """What event types mean: their roles, and which ratings are negative."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ....storage.feedback import NEVER, Meaning, Role
 from ....storage.log import records

@@ -2,11 +2,10 @@
 
 import time
 from array import array
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import numpy as np
 from pydantic import AfterValidator, ConfigDict, Field, with_config
-from typing_extensions import TypedDict
 
 from ....storage import limits
 from ....storage.compute.arrays import Floats

@@ -1,10 +1,9 @@
 """Taking in the labels that early warning learns from."""
 
 import time
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 from pydantic import ConfigDict, with_config
-from typing_extensions import TypedDict
 
 from ....models.state.state import State
 from ....storage import limits

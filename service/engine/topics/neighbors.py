@@ -2,10 +2,9 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ....storage.compute.arrays import Ints
 from ....storage.graph.graph import Graph

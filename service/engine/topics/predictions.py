@@ -1,10 +1,9 @@
 """Predictions for one user or many, the next n items in order, and trending items."""
 
 import asyncio
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from ....models.ranking.explanations import explain
 from ....models.ranking.pipeline import Ranker

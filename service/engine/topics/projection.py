@@ -4,10 +4,10 @@ import asyncio
 import weakref
 from functools import cached_property, partial
 from random import Random
+from typing import TypedDict
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ....models.projection.places import LANDMARKS, Projection, on_the_map, place_items, place_user, vectors_of
 from ....models.projection.tsne import tsne

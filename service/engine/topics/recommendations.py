@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
+from typing import TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from ....models.recommending.audience import audience
 from ....models.recommending.lists import short_digests

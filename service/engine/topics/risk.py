@@ -2,11 +2,10 @@
 
 from functools import cached_property, partial
 from operator import itemgetter
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from pydantic import Field, model_validator
-from typing_extensions import TypedDict
 
 from ....models.risk.features import DAY
 from ....models.risk.forecast import KINDS, Forecast, Kind, live_moments
@@ -29,7 +28,7 @@ class RiskQuery(Strict):
     min_offset: Offset = 0
 
     @model_validator(mode="after")
-    def _orders_a_list(self) -> "RiskQuery":
+    def _orders_a_list(self) -> RiskQuery:
         if self.user is not None and self.by is not None:
             raise ValueError("give either user or by")
         return self

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from typing import TypedDict
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ....models.state.state import State
 from ....storage import limits
@@ -83,7 +83,7 @@ async def most_active(adjacency: Adjacency, count: int, listed: int = 0) -> Ints
         rows = np.flatnonzero(weights)
         if len(rows) > count:
             rows = rows[np.argpartition(-weights[rows], count)[:count]]
-        return rows[np.argsort(-weights[rows], kind="stable")].astype(np.int32)
+        return np.asarray(rows[np.argsort(-weights[rows], kind="stable")], np.int32)
 
     return await asyncio.to_thread(rank)
 

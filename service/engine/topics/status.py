@@ -3,8 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from ....storage.artifacts.registry import Registry
 from ....storage.errors import UnavailableError

@@ -1,14 +1,10 @@
 """What the engine's topics share."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from ....models.state.state import State
 from ..live import LiveState
-
-_Reply = TypeVar("_Reply")
 
 
 class Written(TypedDict):
@@ -21,7 +17,7 @@ class Topic:
     def __init__(self, live: LiveState) -> None:
         self._live = live
 
-    async def _on_one_state(self, query: Callable[[State], Awaitable[_Reply]]) -> _Reply:
+    async def _on_one_state[Reply](self, query: Callable[[State], Awaitable[Reply]]) -> Reply:
         """Run a query that pauses. It is repeated if its state was replaced meanwhile, and so missed erasures."""
         while True:
             await self._live.reach(0)

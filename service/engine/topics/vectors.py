@@ -1,10 +1,9 @@
 """A user's or an item's vectors, and the nearest of its kind."""
 
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ....models.ranking.query import Query
 from ....models.recommending.lists import FIRST_PAGE, Recommender, Rules

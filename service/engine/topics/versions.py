@@ -3,11 +3,10 @@
 import asyncio
 import secrets
 import time
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ....storage import limits
 from ....storage.artifacts.registry import Registry, number

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 from redis import Redis, RedisError
 from redis.exceptions import AuthenticationError, OutOfMemoryError
@@ -22,7 +22,6 @@ _IN_DOUBT = ", so the write may or may not be stored"
 _SURVEY_SECONDS = 1.0
 _PAUSE_SECONDS = 0.05
 
-_Result = TypeVar("_Result")
 Argument = bytes | memoryview | str | int
 
 
@@ -54,7 +53,7 @@ class RedisLink:
     def primary(self) -> Primary:
         return self._primary or self._survey()
 
-    def read(self, look: Callable[[Redis], _Result]) -> _Result:
+    def read[Result](self, look: Callable[[Redis], Result]) -> Result:
         """Tries twice, as the first try may only find out that its connection is dead."""
         with suppress(UnavailableError), self.failures():
             return look(self.primary().client)
@@ -77,7 +76,7 @@ class RedisLink:
             raise ConflictError(f"{self.address}: {b' '.join(words).decode()}")
         return words
 
-    def _insist(self, attempt: Callable[[Primary], _Result], remark: str = "") -> _Result:
+    def _insist[Result](self, attempt: Callable[[Primary], Result], remark: str = "") -> Result:
         """Try until it succeeds, for `timeout` seconds from the first failure."""
         deadline = None
         while True:

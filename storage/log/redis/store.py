@@ -56,7 +56,7 @@ class RedisStore:
         page = self._ask("EVAL", _READ, 2, self._keys["log"], self._keys["payloads"], after, expected, READ_BYTES)
         if page is None:
             raise DivergedError
-        return list(map(Entry, map(_position, page[::2]), page[1::2]))
+        return list(map(Entry, map(_position, page[::2]), page[1::2], strict=True))
 
     def last(self) -> Position:
         newest = self._ask("XREVRANGE", self._keys["log"], "+", "-", "COUNT", 1)
