@@ -14,36 +14,45 @@ PROFILED = 10  # items, at most
 _SLOTS = 2_048  # twice the terms that those can have
 _FADE = 0.8  # from one item to the next
 _ZERO: Any = np.float32(0)
-_PROFILE = np.dtype([("term", "u4"), ("first", "f4"), ("all", "f4")])
+_PROFILE = np.dtype(
+    [("term", "u4"), ("first", "f4"), ("all", "f4"), ("earlier", "i4")]
+)  # the slot that was filled before, or 0
 
 
 def new_profile() -> Rows:
-    """A hash table of terms, with their weights in the first item and in all. The last row has the scale of `all`."""
+    """A hash table of terms, with their weights in the first item and in all.
+
+    Row 0 is no slot. It holds the scale of `all`, and the slot that was filled last.
+    """
     return np.zeros(_SLOTS + 1, _PROFILE)
 
 
 @inlined
 def _slot(profile: Rows, term: int) -> int:
-    slot = np.uint32(term & _SLOTS - 1)
+    slot = np.uint32((term & _SLOTS - 1) + 1)
     while profile[slot]["term"] != 0 and profile[slot]["term"] != term:
-        slot = np.uint32(slot + 1 & _SLOTS - 1)
+        slot = np.uint32((slot & _SLOTS - 1) + 1)
     return slot  # type: ignore[return-value]
 
 
 @shared
 def set_profile(profile: Rows, postings: Postings, items: Ints) -> None:
     """`items` are newest first."""
-    for slot in profile:
+    while profile[0]["earlier"]:
+        slot = profile[profile[0]["earlier"]]
+        profile[0]["earlier"] = slot["earlier"]
         slot["term"] = slot["first"] = slot["all"] = 0
     squares = 1e-12
     for back, item in enumerate(items[:PROFILED]):
         for entry in postings.entries[span_of(postings, item)]:
-            slot, added = profile[_slot(profile, entry["term"])], entry["weight"] * _FADE**back
+            place, added = _slot(profile, entry["term"]), entry["weight"] * _FADE**back
+            slot = profile[place]
+            if slot["term"] == 0:
+                slot["term"], slot["earlier"], profile[0]["earlier"] = entry["term"], profile[0]["earlier"], place
             squares += added * (2 * slot["all"] + added)
-            slot["term"] = entry["term"]
             slot["first"] += added * (back == 0)
             slot["all"] += added
-    profile[_SLOTS]["all"] = 1 / np.sqrt(squares)
+    profile[0]["all"] = 1 / np.sqrt(squares)
 
 
 @inlined
@@ -53,7 +62,7 @@ def cosines(profile: Rows, postings: Postings, item: int) -> tuple[float, float]
     for entry in postings.entries[span_of(postings, item)]:
         slot = profile[_slot(profile, entry["term"])]
         first, whole = first + entry["weight"] * slot["first"], whole + entry["weight"] * slot["all"]
-    return first, whole * profile[_SLOTS]["all"]
+    return first, whole * profile[0]["all"]
 
 
 @inlined

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage.compute.accumulator import Accumulator, new_accumulator, take_total
 from ...storage.compute.arrays import Floats, Ints, Rows
-from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.kernels import inlined, query_kernel
 from ...storage.compute.simd import prefetch
 from ..content.index import Postings
 from ..content.search import PROFILED, cosines, find_sharing, new_profile, set_profile
@@ -64,7 +64,7 @@ def encode_taste(history: HistoryFeatures, postings: Postings, taste: Taste) -> 
     set_profile(taste.profile, postings, taste.items[:count])
 
 
-@kernel
+@query_kernel
 def _encode_and_retrieve(search: Retrieval, postings: Postings, taste: Taste, found: Accumulator) -> None:
     history, offered = search.history, 0
     encode_taste(history, postings, taste)
@@ -75,7 +75,7 @@ def _encode_and_retrieve(search: Retrieval, postings: Postings, taste: Taste, fo
         take(search, RetrievalSource.CONTENT, offered)
 
 
-@kernel
+@query_kernel
 def _featurize(profile: Rows, postings: Postings, items: Ints, out: Floats) -> None:
     for item in items:
         first = postings.spans[item]["first"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints, Rows, zeros
 from ...storage.compute.dense import add_products, add_scaled, dot, no_sums, products
-from ...storage.compute.kernels import inlined, kernel, shared
+from ...storage.compute.kernels import inlined, query_kernel, shared
 from ...storage.compute.simd import LANES, load, prefetch_row, store, total
 from ..jodie.cells import USER_GAP, Weights, log_gap, scaled
 from ..signals.counts import Counts
@@ -85,7 +85,7 @@ def jodie_score(user: EncodedUser, items: ItemVectors, item: int) -> float:
     return total(static + products(user.vectors, GAINED, items.dynamic, item))
 
 
-@kernel
+@query_kernel
 def _encode_and_retrieve(
     search: Retrieval, user: EncodedUser, weights: Weights, items: ItemVectors, neighbours: Ints, graph_items: Ints
 ) -> None:
@@ -159,7 +159,7 @@ def _offer_neighbours(search: Retrieval, ctdne_rows: Ints, neighbours: Ints, gra
     return offered
 
 
-@kernel
+@query_kernel
 def _featurize(
     user: EncodedUser, items: ItemVectors, history: HistoryFeatures, counts: Counts, candidates: Ints, out: Floats
 ) -> None:

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints, Mask, Rows, grown
-from ...storage.compute.kernels import kernel
+from ...storage.compute.kernels import query_kernel
 from ..signals.counts import Counts
 from ..state.state import State
 from . import features, retrieval, rules
@@ -123,7 +123,7 @@ def in_rounds(items: Ints) -> list[Ints]:
     return np.split(items, range(CANDIDATES, len(items), CANDIDATES))
 
 
-@kernel
+@query_kernel
 def _read_and_retrieve(
     search: Retrieval, events: UserEvents, listings: Rows, excluded: Ints, given: Ints, has_models: bool
 ) -> None:
@@ -132,7 +132,7 @@ def _read_and_retrieve(
     retrieval.before_models(search, given, has_models)
 
 
-@kernel
+@query_kernel
 def _read_and_check(
     search: Retrieval, events: UserEvents, listings: Rows, excluded: Ints, items: Ints, mask: Mask
 ) -> None:
@@ -142,7 +142,7 @@ def _read_and_check(
         mask[place] = is_eligible(search, item)
 
 
-@kernel
+@query_kernel
 def _fill_and_featurize(search: Retrieval, inventory: retrieval.Inventory, out: Floats) -> int:
     retrieval.after_models(search, inventory)
     items = search.candidates.items[: search.candidates.tally[0]["count"]]
@@ -150,7 +150,7 @@ def _fill_and_featurize(search: Retrieval, inventory: retrieval.Inventory, out: 
     return len(items)
 
 
-@kernel
+@query_kernel
 def _score_and_handicap(
     scorer: Scorer, buffers: ScorerBuffers, history: HistoryFeatures, counts: Counts, items: Ints
 ) -> None:

@@ -41,7 +41,7 @@ def events_of(state: State, query: Query) -> UserEvents:
         edges = edges.take(stored[-limits.HISTORY :]).followed_by(query.history)
         numbers = np.arange(len(edges.item), dtype=np.int32)
     return UserEvents(
-        edges, numbers, slots, state.signals.intents, query.user, np.nan if query.at is None else float(query.at)
+        edges, numbers, slots, state.signals.intents, int(query.user), np.nan if query.at is None else float(query.at)
     )
 
 

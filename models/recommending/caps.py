@@ -12,23 +12,17 @@ _KEPT = 50_000  # items
 Group = tuple[str, Attribute]
 
 
-class Caps:
-    """For one edition of the catalogue. An item counts towards each of its categories and values."""
+class Caps(dict[int, frozenset[Group]]):
+    """Each item's capped groups, found when first asked for. It serves one edition of the catalogue."""
 
     def __init__(self, most: dict[str, int], catalogue: Catalogue, selection: Selection | None) -> None:
         self.most, self._catalogue, self._selection = most, catalogue, selection
-        self._groups: dict[int, list[Group]] = {}
         self._everywhere: dict[str, bool] = {}
 
-    def groups(self, item: int) -> list[Group]:
-        if (groups := self._groups.get(item)) is None:
-            if len(self._groups) >= _KEPT:
-                self._groups.clear()
-            groups = self._groups[item] = self._find_groups(self._catalogue.get(item) or Item(""))
-        return groups
-
-    def _find_groups(self, item: Item) -> list[Group]:
-        groups: list[Group] = []
+    def __missing__(self, row: int) -> frozenset[Group]:
+        if len(self) >= _KEPT:
+            self.clear()
+        item, groups = self._catalogue.get(row) or Item(""), list[Group]()
         for name in self.most:
             values = (item.attributes or {}).get(name)
             if name == "category" and item.categories:
@@ -36,7 +30,7 @@ class Caps:
             groups += [
                 (name, value) for value in (values if isinstance(values, list) else [values]) if value is not None
             ]
-        return list(dict.fromkeys(groups))
+        return self.setdefault(row, frozenset(groups))
 
     def _is_everywhere(self, category: str) -> bool:
         if category not in self._everywhere:
@@ -47,20 +41,31 @@ class Caps:
             self._everywhere[category] = bool(np.count_nonzero(members & mask) >= _EVERYWHERE * choices)
         return self._everywhere[category]
 
-    def admit(self, item: int, counts: dict[Group, int], anyway: bool = False) -> bool:
-        """Whether a list with these `counts` has room for the item. If so, it is counted."""
-        groups = self.groups(item)
-        for group in () if anyway else groups:
-            if counts.get(group, 0) >= self.most[group[0]]:
-                return False
-        for group in groups:
-            counts[group] = counts.get(group, 0) + 1
-        return True
-
-    def without_full(self, selection: Selection | None, counts: dict[Group, int]) -> Selection | None:
-        """`selection`, less the items of the groups that have no room left."""
+    def without(self, full: set[Group], selection: Selection | None) -> Selection:
+        """`selection`, less the items of these groups."""
         mask = np.ones(len(self._catalogue.listings), np.bool_)
-        for name, value in (group for group, count in counts.items() if count >= self.most[group[0]]):
-            members = self._catalogue.terms.items_meeting(Condition(None if name == "category" else name, (value,)))
-            mask[members] = False
+        for name, value in full:
+            mask[self._catalogue.terms.items_meeting(Condition(None if name == "category" else name, (value,)))] = False
         return selection.narrowed(mask) if selection else Selection(mask, None)
+
+
+class Places:
+    """The items that one list has taken, and the groups that have no room left in it."""
+
+    def __init__(self, caps: Caps | None) -> None:
+        self._caps, self._counts = caps, dict[Group, int]()
+        self._items, self._full = set[int](), set[Group]()
+
+    def has_room_for(self, item: int) -> bool:
+        return item not in self._items and (self._caps is None or self._full.isdisjoint(self._caps[item]))
+
+    def take(self, item: int) -> None:
+        self._items.add(item)
+        if self._caps is not None:
+            for group in self._caps[item]:
+                self._counts[group] = count = self._counts.get(group, 0) + 1
+                if count >= self._caps.most[group[0]]:
+                    self._full.add(group)
+
+    def still_open(self, selection: Selection | None) -> Selection | None:
+        return self._caps.without(self._full, selection) if self._caps is not None and self._full else selection

@@ -1,7 +1,7 @@
 """Filling one list: a kind proposes items, and boosts, caps, pins and exploration decide on the places."""
 
 from collections.abc import Iterator
-from itertools import islice, repeat
+from itertools import islice
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..ranking.pipeline import Ranker
 from ..ranking.retrieval import RetrievalSource
 from ..ranking.rules import Ranking
 from ..ranking.scorer import TRENDING
-from .caps import Caps, Group
+from .caps import Caps, Places
 from .novelty import Arrivals, explored, new
 from .proposals import Proposals, Slot
 from .reasons import personal_reasons
@@ -79,27 +79,19 @@ class Recommender:
 
     def fill(self, slot: Slot, rules: Rules, page: ListPage) -> list[ListEntry]:
         """`slot.size` entries, or as many as there are. Scores never rise along the list."""
-        caps, counts = rules.caps, dict[Group, int]()
+        places = Places(rules.caps)
         placed = {place: ListEntry(item, 0.0, "pin", "pinned") for place, item in page.pins.items()}
-        if caps:
-            for item in page.pins.values():
-                caps.admit(item, counts, anyway=True)
+        for item in page.pins.values():
+            places.take(item)
         reserved = [place for place in _explored_places(slot.size, rules.explore, page) if place not in placed]
-        taken, offers = set(page.pins.values()), self._offers(slot, rules, page, counts)
-
-        def admits(item: int) -> bool:
-            admitted = item not in taken and (caps is None or caps.admit(item, counts))
-            taken.add(item)
-            return admitted
-
-        admitted = (entry for entry in offers if admits(entry.item))
-        entries = list(islice(admitted, slot.size - len(placed) - len(reserved)))
+        best_first = self._best_first(slot, rules, page, places)
+        entries = list(islice(best_first, slot.size - len(placed) - len(reserved)))
         if reserved:
-            for place, item in zip(
-                reserved, filter(admits, self._explored(slot, rules, page, len(reserved), bool(entries))), strict=False
-            ):
+            drawn = filter(places.has_room_for, self._explored(slot, rules, page, len(reserved), bool(entries)))
+            for place, item in zip(reserved, drawn, strict=False):
+                places.take(item)
                 placed[place] = ListEntry(item, 0.0, "explore")
-            entries += islice(admitted, slot.size - len(placed) - len(entries))
+            entries += islice(best_first, slot.size - len(placed) - len(entries))
         for place in sorted(placed):
             neighbours = entries[place : place + 1] or entries[-1:]
             entries.insert(place, placed[place]._replace(score=neighbours[0].score if neighbours else 1.0))
@@ -128,38 +120,31 @@ class Recommender:
             items = [item for item, key in zip(items, keys, strict=True) if key not in page.shown]
         return items
 
-    def _offers(self, slot: Slot, rules: Rules, page: ListPage, counts: dict[Group, int]) -> Iterator[ListEntry]:
-        """Best first. A further round leaves out earlier ones' items, and the groups that `counts` has filled."""
-        kind, query, ceiling = rules.kind, slot.query, np.inf
+    def _best_first(self, slot: Slot, rules: Rules, page: ListPage, places: Places) -> Iterator[ListEntry]:
+        """Each entry has taken its place. A further round leaves out earlier ones' items, and groups that are full."""
+        kind, ceiling = rules.kind, np.inf
         source, reason = _LABELS[kind]
         for _ in range(_ROUNDS + (slot.size + len(page.shown)) // 100):
-            items, scores, cited, sources = self._boosted(slot._replace(query=query), rules)
+            items, scores, cited, sources = self._boosted(slot, rules)
             if not len(items):
                 return
             if page.shown:
                 scores[np.isin(short_digests(self.ranker.state.graph, items), list(page.shown))] = 0
-            if sources is not None:
-                scores /= scores.sum() or 1  # chances among the candidates
-            if ceiling < (top := scores.max() if ceiling < np.inf else 0):
-                scores *= ceiling / top
+            scale = 1.0 if sources is None else 1 / (float(scores.sum()) or 1)  # gives chances among the candidates
+            if ceiling < np.inf:
+                scale = min(scale, ceiling / (float(scores.max()) or 1))
             order = (-scores).argsort(kind="stable")[: np.count_nonzero(scores)]
-            for start in range(0, len(order), 32):
-                some = order[start : start + 32]
-                names = repeat(source) if sources is None else map(_SOURCES.__getitem__, sources[some].tolist())
-                behind = repeat(-1) if cited is None else cited[some].tolist()
-                for item, score, name, other in zip(
-                    items[some].tolist(), scores[some].tolist(), names, behind, strict=False
-                ):
-                    ceiling = min(score, ceiling)
-                    yield ListEntry(
-                        item,
-                        ceiling,
-                        name,
-                        "together_with_similar" if kind == "together" and other < 0 else reason,
-                        other,
-                    )
-            selection = rules.caps.without_full(query.selection, counts) if rules.caps else query.selection
-            query = query._replace(excluded=np.concatenate([query.excluded, items]), selection=selection)
+            for row, item in zip(order.tolist(), items.take(order).tolist(), strict=True):
+                if places.has_room_for(item):
+                    places.take(item)
+                    ceiling, behind = min(scale * scores.item(row), ceiling), -1 if cited is None else cited.item(row)
+                    code = "together_with_similar" if kind == "together" and behind < 0 else reason
+                    name = source if sources is None else _SOURCES[sources.item(row)]
+                    yield ListEntry(item, ceiling, name, code, behind)
+            excluded = np.concatenate([slot.query.excluded, items])
+            slot = slot._replace(
+                query=slot.query._replace(excluded=excluded, selection=places.still_open(slot.query.selection))
+            )
 
     def _boosted(self, slot: Slot, rules: Rules) -> Proposals:
         """If few of the items that a boost favours are proposed, those are asked for apart."""
@@ -207,7 +192,9 @@ _LABELS: dict[ListKind, tuple[str, str]] = {  # the source and the reason of eac
 
 def _with_odds(ranking: Ranking) -> Proposals:
     """Copies, since the ranker's next round overwrites its own."""
-    return Proposals(ranking.items.copy(), np.exp(ranking.scores.clip(-60, 40)), None, ranking.sources.copy())
+    return Proposals(
+        ranking.items.copy(), np.exp(np.maximum(np.minimum(ranking.scores, 40), -60)), None, ranking.sources.copy()
+    )
 
 
 def _explored_places(count: int, share: float, page: ListPage) -> list[int]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...storage.compute.arrays import Doubles, Floats, Ints, Rows
-from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.kernels import inlined, kernel, query_kernel
 from ...storage.compute.top_k import insert
 from ..content.index import Postings
 from ..content.search import cosines
@@ -107,7 +107,7 @@ def explored(ranker: Ranker, query: Query, arrivals: Arrivals, count: int, seed:
     ].tolist()
 
 
-@kernel
+@query_kernel
 def _draw(
     search: Retrieval,
     postings: Postings,

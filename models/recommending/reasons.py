@@ -4,7 +4,7 @@ import numpy as np
 
 from ...storage.catalogue.catalogue import SHOWN
 from ...storage.compute.arrays import Bytes, Ints
-from ...storage.compute.kernels import kernel
+from ...storage.compute.kernels import query_kernel
 from ...storage.feedback import BROWSING, OTHER, PURCHASE, RATING
 from ..content.index import Postings
 from ..content.search import cosines, set_profile
@@ -50,7 +50,7 @@ def personal_reasons(ranker: Ranker, items: list[int]) -> list[tuple[str, int]]:
     return reasons
 
 
-@kernel
+@query_kernel
 def _trace(
     history: HistoryFeatures, counts: Counts, postings: Postings, status: Bytes, taste: Taste, items: Ints, found: Ints
 ) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...storage.compute.arrays import Bytes, Doubles, Floats, Ints, Rows
-from ...storage.compute.kernels import inlined, kernel, shared
+from ...storage.compute.kernels import inlined, kernel, query_kernel, shared
 from ...storage.compute.simd import prefetch
 from ...storage.feedback import BROWSING, CONTEXT, OTHER, PURCHASE
 from ...storage.graph.graph import Edges
@@ -87,7 +87,7 @@ def without_done(state: State, query: Query, proposals: Proposals) -> Proposals:
     """The items that the user is done with get a score of 0, also those bought in the query's own events."""
     counts = state.signals.counts
     if query.user >= 0:
-        _clear_done(counts, state.postings, query.user, proposals.items, proposals.scores)
+        _clear_done(counts, state.postings, int(query.user), proposals.items, proposals.scores)
     if (history := query.history) is not None:
         intents = state.signals.intents[history.type]
         had = history.item[(intents != BROWSING) & ((intents != OTHER) | (counts.totals[0]["purchases"] == 0))]
@@ -96,7 +96,7 @@ def without_done(state: State, query: Query, proposals: Proposals) -> Proposals:
     return proposals
 
 
-@kernel
+@query_kernel
 def _clear_done(counts: Counts, postings: Postings, user: int, items: Ints, scores: Floats) -> None:
     for item in items:
         prefetch(counts.pairs, pairs.home(counts.pairs, holder_of(counts, user), item), 0)

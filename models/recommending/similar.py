@@ -6,7 +6,7 @@ from ...storage.catalogue.catalogue import SHOWN
 from ...storage.compute.accumulator import Accumulator, take_total
 from ...storage.compute.arrays import Bytes, Floats, Ints, Mask, Rows
 from ...storage.compute.dense import dot
-from ...storage.compute.kernels import inlined, kernel
+from ...storage.compute.kernels import inlined, kernel, query_kernel
 from ...storage.log.records import Item
 from ..content.index import Postings
 from ..content.search import category_length, find_sharing, products_by_kind, set_profile
@@ -125,7 +125,7 @@ def cooccurrence_cosine(counts: Counts, item: int, other: int) -> float:
     return min(both / (each + _SHRINKAGE * link_weight(counts.totals[0]["ticks"])), 1.0)
 
 
-@kernel
+@query_kernel
 def _compare(
     postings: Postings, taste: Taste, counts: Counts, vectors: ItemVectors, item: int, items: Ints, out: Floats
 ) -> None:

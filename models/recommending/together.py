@@ -56,7 +56,7 @@ def together(ranker: Ranker, slot: Slot) -> Proposals:
     found = only(found, ranker.eligible(slot.query, found.items))
     if len(found.items) >= slot.size or not len(subjects):
         return found
-    like = similar_to(ranker, Query(), subjects[-1])
+    like = similar_to(ranker, Query(), int(subjects[-1]))
     lenders = like.items[(order := best(like.scores, _LENDERS))[like.scores[order] >= _LIKE_ENOUGH]]
     lent = _bought_with(ranker, slot, int(subjects[-1]), lenders.tolist(), len(lenders))
     lent = only(lent, ranker.eligible(slot.query, lent.items) & ~np.isin(lent.items, np.append(found.items, lenders)))

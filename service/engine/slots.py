@@ -46,7 +46,7 @@ def fill_slot(
         query = query._replace(excluded=np.concatenate([query.excluded, item_rows(state.graph, [*plan.pins.values()])]))
     slot = Slot(query, items, asked.k, _scorer(ranker, plan.goal, warnings) if plan.goal else None)
     entries = recommender.fill(slot, plan.rules, ListPage(pins, shown, _seed(state, query)))
-    if len(entries) < asked.k and plan.rules.caps and entries:
+    if len(entries) < asked.k and plan.rules.caps is not None and entries:
         warnings.append(f"max_per: only {len(entries)} items fit")
     return entries, warnings
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from numba import njit
+from numba import config, njit
 
 from .kernel_cache import KernelCache
 
@@ -16,6 +16,26 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     dispatcher = njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
+
+
+def query_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """A `kernel` for which callers always pass contiguous arrays of the same types, so that only the first is checked.
+
+    Finding the types of a query's buffers takes longer than most stages do. NUMBA_BOUNDSCHECK=1 checks every call.
+    """
+    dispatcher: Any = kernel(function)
+    entry_point = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry_point
+        if entry_point:
+            return entry_point(*arguments)
+        result = dispatcher(*arguments)
+        (compiled,) = dispatcher.overloads.values()
+        entry_point = None if config.BOUNDSCHECK else compiled.entry_point
+        return result
+
+    return cast(Function, call)
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:

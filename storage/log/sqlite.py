@@ -65,7 +65,7 @@ class SqliteStore:
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._root / "log.sqlite", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._root / "log.sqlite", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
         return connection
