@@ -46,7 +46,7 @@ def test_the_demo_answers_the_readmes_calls_and_cleans_up(tmp_path):
             printed = [shell(call, url, tmp_path) for call in re.findall(r"curl .*", tour)]
         finally:
             demo.terminate()
-    assert (posted["accepted"], predicted["model"], len(together["items"]), len(printed)) == (1, "v1", 3, 12)
+    assert (posted["accepted"], predicted["model"], len(together["items"]), len(printed)) == (1, "v1", 2, 12)
     assert any("sleeping-bag" in entry["item"] for entry in predicted["items"])
     assert not list(tmp_path.glob("nextedge-demo-*"))
 

@@ -9,7 +9,7 @@ from ...storage import limits
 from ...storage.compute.arrays import Bytes, Ints, Row, Rows
 from ...storage.compute.kernels import inlined, shared
 from ...storage.compute.simd import prefetch
-from ...storage.feedback import NEGATIVE, TARGET
+from ...storage.feedback import NEGATIVE, OTHER, PURCHASE, TARGET
 from ...storage.graph.graph import Edges
 from ..history import is_positive
 from ..signals import links, pairs
@@ -185,7 +185,8 @@ def _count_items(history: HistoryFeatures, events: UserEvents) -> None:
             history.past[rows] = history.past[0]
             past = history.past[rows]
             past["item"], past["position"], past["last_time"], past["session"] = item, position, time, -1
-            past["intent"] = events.intents[edges.type[edge]]
+            intent = events.intents[edges.type[edge]]
+            past["intent"] = PURCHASE if intent == OTHER and edges.order[edge] else intent
             past["type"], past["value"] = events.type_slots[edges.type[edge]], edges.value[edge]
         past, age = history.past[linked["past"]], np.float32(max(0.0, summary["at"] - time))
         past["count"] += 1

@@ -90,7 +90,7 @@ class Ranker:
     def _round(self, query: Query, scorer: Scorer) -> Ranking:
         """One set of candidates with their logits, unsorted, as views that the next round overwrites."""
         items = self.featurize(query)
-        _score_and_handicap(scorer, self.buffers, self.history, self.state.signals.counts, items)
+        _score_and_handicap(scorer, self.buffers, self.history, self.state.signals.counts, items, query.promoted)
         return Ranking(items, self.buffers.logits[0, : len(items)], self.candidates.sources[: len(items)])
 
     def featurize(self, query: Query) -> Ints:
@@ -152,7 +152,7 @@ def _fill_and_featurize(search: Retrieval, inventory: retrieval.Inventory, out: 
 
 @query_kernel
 def _score_and_handicap(
-    scorer: Scorer, buffers: ScorerBuffers, history: HistoryFeatures, counts: Counts, items: Ints
+    scorer: Scorer, buffers: ScorerBuffers, history: HistoryFeatures, counts: Counts, items: Ints, promoted: Mask
 ) -> None:
     score(scorer, buffers, len(items))
-    rules.handicap(history, counts, items, buffers.features[_FIT], buffers.logits[0])
+    rules.handicap(history, counts, items, buffers.features[_FIT], promoted, buffers.logits[0])

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage import limits
 from ...storage.catalogue.catalogue import Selection
-from ...storage.compute.arrays import Ints
+from ...storage.compute.arrays import Ints, Mask
 from ...storage.feedback import IGNORED, IMPRESSION, NEGATIVE
 from ...storage.graph.graph import Edges
 from ..history import positives
@@ -30,6 +30,7 @@ class Query(NamedTuple):
     exclude_seen: bool = False  # all that the user has met, unless only in impressions and ignored events
     seen_types: tuple[int, ...] = ()  # exclude what the user has met through these event types
     candidates: Ints | None = None  # rank these and no others
+    promoted: Mask = np.zeros(0, np.bool_)  # by graph row, the items that need no likes to be ranked with the others
 
 
 def events_of(state: State, query: Query) -> UserEvents:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.compute.arrays import Bytes, Floats, Ints
+from ...storage.compute.arrays import Bytes, Floats, Ints, Mask
 from ...storage.compute.kernels import inlined, kernel
 from ...storage.compute.top_k import insert
 from ..signals.counts import Counts
@@ -24,19 +24,22 @@ class Ranking(NamedTuple):
 
 
 @inlined
-def handicap(history: HistoryFeatures, counts: Counts, items: Ints, fits: Floats, logits: Floats) -> None:
+def handicap(
+    history: HistoryFeatures, counts: Counts, items: Ints, fits: Floats, promoted: Mask, logits: Floats
+) -> None:
     """Lower logits by what no scorer can be trusted to learn, since a log may hold no example of it.
 
-    An item that at most one person likes comes after the others. That is not so for a user who has met it, or whose
-    history its content `fits`, nor where there are so few users that one person's links are all there is to go by. An
-    item also loses the share of its likes that were taken back, since the links that those made remain.
+    An item that at most one person likes comes after the others, unless the user has met it, its content `fits` their
+    history, it is `promoted`, or there are so few users that one person's links are all there is to go by. An item also
+    loses the share of its likes that were taken back, since the links that those made remain.
     """
     for slot, item in enumerate(items):
         people, withdrawn = counts.items[item]["people"], counts.items[item]["withdrawn"]
         if (people <= 1 or withdrawn) and not pair_count(history, counts, item):
             linked = history.linked[row_of(history, item)]
             excused = counts.totals[0]["people"] < CROWD and transition_share(linked) + cooccurrence_share(linked) > 0
-            alone = people < (1 if excused else 2) and (fits[slot] < _FITTING or withdrawn > 0)
+            vouched_for = fits[slot] >= _FITTING or (item < len(promoted) and promoted[item])
+            alone = people < (1 if excused else 2) and not (vouched_for and withdrawn == 0)
             logits[slot] -= _LAST_PLACES * alone + (np.log1p(withdrawn / (people + _NO_LIKES)) if withdrawn else 0.0)
 
 

@@ -28,7 +28,7 @@ EXPLORED = 0.1  # of the places of `for-you`, by default
 
 _SOURCES = [source.name.lower() for source in RetrievalSource]
 _IMPERSONAL = {"trending": "trending", "catalogue": "new"}  # reasons by source, where no past item is behind an entry
-_ROUNDS = 8  # of proposals, and one more for each hundred items wanted or shown before
+_ROUNDS = 8  # and one more for each hundred items shown before. After those, a round that places nothing is the last
 _SPARE = 6  # items drawn for exploration, in case the first ones are in the list or over a cap
 _GOLDEN = 0.618_033_988_75
 
@@ -100,12 +100,11 @@ class Recommender:
     def with_reasons(self, entries: list[ListEntry]) -> list[ListEntry]:
         """For the list that was filled last."""
         if personal := [place for place, entry in enumerate(entries) if not entry.reason]:
-            for place, reason in zip(
-                personal, personal_reasons(self.ranker, [entries[each].item for each in personal]), strict=True
-            ):
+            reasons = personal_reasons(self.ranker, [entries[place].item for place in personal])
+            for place, (code, cited) in zip(personal, reasons, strict=True):
                 item, score, source, *_ = entries[place]
                 entries[place] = ListEntry(
-                    item, score, source, *(reason if reason[1] >= 0 else (_IMPERSONAL.get(source, "for_you"), -1))
+                    item, score, source, code if cited >= 0 else _IMPERSONAL.get(source, code), cited
                 )
         return entries
 
@@ -122,9 +121,10 @@ class Recommender:
 
     def _best_first(self, slot: Slot, rules: Rules, page: ListPage, places: Places) -> Iterator[ListEntry]:
         """Each entry has taken its place. A further round leaves out earlier ones' items, and groups that are full."""
-        kind, ceiling = rules.kind, np.inf
+        kind, ceiling, patience = rules.kind, np.inf, _ROUNDS + len(page.shown) // 100
         source, reason = _LABELS[kind]
-        for _ in range(_ROUNDS + (slot.size + len(page.shown)) // 100):
+        while patience:
+            patience -= 1
             items, scores, cited, sources = self._boosted(slot, rules)
             if not len(items):
                 return
@@ -139,6 +139,7 @@ class Recommender:
                     places.take(item)
                     ceiling, behind = min(scale * scores.item(row), ceiling), -1 if cited is None else cited.item(row)
                     code = "together_with_similar" if kind == "together" and behind < 0 else reason
+                    patience = max(patience, 1)
                     name = source if sources is None else _SOURCES[sources.item(row)]
                     yield ListEntry(item, ceiling, name, code, behind)
             excluded = np.concatenate([slot.query.excluded, items])
@@ -148,9 +149,11 @@ class Recommender:
 
     def _boosted(self, slot: Slot, rules: Rules) -> Proposals:
         """If few of the items that a boost favours are proposed, those are asked for apart."""
-        found = self._propose(rules.kind, slot)
         if (boost := rules.boost) is None:
-            return found
+            return self._propose(rules.kind, slot)
+        if boost.favoured.items is not None:
+            slot = slot._replace(query=slot.query._replace(promoted=boost.favoured.mask))
+        found = self._propose(rules.kind, slot)
         if np.count_nonzero(boost.favoured.mask.take(found.items)) < slot.size and rules.kind != "new":
             query = slot.query
             favoured = boost.favoured.narrowed(query.selection.mask) if query.selection else boost.favoured
@@ -201,12 +204,8 @@ def _explored_places(count: int, share: float, page: ListPage) -> list[int]:
     """Evenly spread from a start that the seed chooses, so that short lists get their share. The best stays first."""
     if not share:
         return []
-    phase, first = page.seed % 1_024 * _GOLDEN % 1, len(page.shown)
-    places = [
-        place
-        for place in range(count)
-        if int((first + place + 1) * share + phase) > int((first + place) * share + phase)
-    ]
-    return [
-        count - 1 if place == 0 and count - 1 not in places else place for place in places if count > 1 or share == 1
-    ]
+    start = len(page.shown) * share + page.seed % 1_024 * _GOLDEN % 1
+    places = [place for place in range(count) if int(start + (place + 1) * share) > int(start + place * share)]
+    if places[:1] == [0] and share < 1:
+        return places[1:] + [count - 1] * (count - 1 not in places)
+    return places

@@ -17,6 +17,7 @@ from .proposals import NO_PROPOSALS, Proposals, Slot, tailored
 
 _NEWEST, _EXPLORED = 1_024, 256  # items that are kept in order of arrival, and of those, looked at for exploration
 _AS_NEW = 4.0  # times the age of the item that would fill the list's last place, up to which items vie for it
+_LEAP, _OLDER = 8.0, 0.03  # where the age leaps so many times, the older items count for so much
 _LITTLE = 5  # people. An item that fewer like has had little exposure
 _SUITS, _LINKED = 0.12, 0.15  # the least cosine with the history; and what a co-occurrence counts as
 _NEW_PLACES, _NOT_NEW = 16.0, 0.05  # an item's odds halve so many places from the newest; those of a mere candidate
@@ -78,6 +79,7 @@ def new(ranker: Ranker, slot: Slot, arrivals: Arrivals) -> Proposals:
     ages = max(times[0], state.signals.clock) - times
     kept = np.flatnonzero(ages <= _AS_NEW * ages[: slot.size][-1])[: max(8 * slot.size, 128)]
     freshness = 1 / (1 + ages[kept] / (ages[kept[-1]] + 1e-3)) / (1 + kept / _NEWEST)
+    freshness *= _OLDER ** np.append(0, np.cumsum(ages[kept[1:]] > _LEAP * ages[kept[:-1]] + ages[: slot.size][-1] / 4))
     found = Proposals(items[kept], (freshness * (_UNSUITED + fits[kept])).astype(np.float32))
     return tailored(ranker, slot, found, _TAILORING)
 
@@ -101,10 +103,9 @@ def _describe(
 def explored(ranker: Ranker, query: Query, arrivals: Arrivals, count: int, seed: int) -> list[int]:
     """Up to `count` items, drawn by how new they are and how well they suit. The query's history has just been read."""
     drawn, keys = np.empty(count, np.int32), np.empty(count)
-    pools = arrivals.newest()[:_EXPLORED], excluded_by(query)
-    return drawn[
-        : _draw(ranker.search(query), ranker.state.postings, ranker.content.taste, *pools, seed, drawn, keys)
-    ].tolist()
+    search, newest = ranker.search(query), arrivals.newest()[:_EXPLORED]
+    size = _draw(search, ranker.state.postings, ranker.content.taste, newest, excluded_by(query), seed, drawn, keys)
+    return drawn[:size].tolist()
 
 
 @query_kernel

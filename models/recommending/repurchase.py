@@ -7,8 +7,8 @@ from ...storage.compute.kernels import inlined, kernel, query_kernel, shared
 from ...storage.compute.simd import prefetch
 from ...storage.feedback import BROWSING, CONTEXT, OTHER, PURCHASE
 from ...storage.graph.graph import Edges
-from ..content.index import Postings, last_entry, span_of
-from ..content.words import CATEGORY, TERMS
+from ..content.index import Postings, last_entry
+from ..content.words import CATEGORY
 from ..ranking.pipeline import Ranker
 from ..ranking.query import Query
 from ..signals import pairs
@@ -18,7 +18,7 @@ from ..state.state import State
 from .proposals import NO_PROPOSALS, Proposals, Slot, only
 
 WANTED_AGAIN = 0.1  # the share of its buyers who must come back to an item
-_PRIOR = 2.0  # buyers. So much the category counts for an item, and the store for a category
+_PRIOR = 1.5  # buyers. So much a category counts for an item, and the store for a category
 _ENOUGH, _SIBLINGS = 40, 64  # buyers, with whom an item needs no category; and how many of its items are read
 _USUAL_INTERVAL, _OTHERS = np.log(30 * 86_400.0), 0.3  # where none is known; others' weight beside one's own intervals
 _SOONEST, _UNSTEADY = 0.3, 0.5  # the share of its interval at which an unsteady purchase is half due; a prior variance
@@ -27,49 +27,74 @@ _LAPSED = 4.0  # intervals, after which an item is half as likely to be wanted s
 
 
 @inlined
-def is_purchase(edges: Edges, intents: Bytes, purchases: int, edge: int) -> bool:
-    """Of that type or in an order. In a store with no `purchases`, any type that is not browsing or rating."""
-    intent = intents[edges.type[edge]]
-    bought = intent == PURCHASE or edges.order[edge] > 0 or (intent == OTHER and purchases == 0)
+def is_purchase(edges: Edges, intents: Bytes, purchases: int, edge: int, any_order: bool) -> bool:
+    """Of that type. A type that is not browsing or rating counts too, in an order or in a store with no `purchases`.
+
+    With `any_order`, so does every positive event in an order.
+    """
+    intent, ordered = intents[edges.type[edge]], edges.order[edge] > 0
+    bought = intent == PURCHASE or (ordered and any_order) or (intent == OTHER and (ordered or purchases == 0))
     return bought and edges.role[edge] <= CONTEXT
 
 
-def purchases_among(state: State, numbers: Ints) -> Ints:
+def purchases_among(state: State, numbers: Ints, any_order: bool = False) -> Ints:
     kept, signals = np.empty(len(numbers), np.int32), state.signals
-    return kept[: _keep_purchases(state.graph.edges, signals.intents, signals.counts.totals, numbers, kept)]
+    return kept[: _keep_purchases(state.graph.edges, signals.intents, signals.counts.totals, numbers, any_order, kept)]
 
 
 @kernel
-def _keep_purchases(edges: Edges, intents: Bytes, totals: Rows, numbers: Ints, kept: Ints) -> int:
+def _keep_purchases(edges: Edges, intents: Bytes, totals: Rows, numbers: Ints, any_order: bool, kept: Ints) -> int:
     count = 0
     for edge in numbers:
         kept[count] = edge
-        count += is_purchase(edges, intents, totals[0]["purchases"], edge)
+        count += is_purchase(edges, intents, totals[0]["purchases"], edge, any_order)
     return count
 
 
 @shared
-def habits(counts: Counts, postings: Postings, item: int, prior: float) -> tuple[float, float]:
-    """The chance that a buyer comes back, and the log of the usual interval. `prior` is that of an empty store."""
-    node, totals = counts.items[item], counts.totals[0]
-    buyers, returners, rebuys, intervals = node["buyers"], node["returners"], node["rebuys"], node["log_intervals"]
-    category, weight = 0, 0.0
-    for entry in postings.entries[span_of(postings, item)][: TERMS if buyers < _ENOUGH else 0]:
-        if entry["term"] & CATEGORY and entry["weight"] > weight:  # the narrowest
-            category, weight = entry["term"], entry["weight"]
-    number = last_entry(postings, category) if category else 0
+def _in_category(
+    counts: Counts, postings: Postings, category: int, chance: float, interval: float
+) -> tuple[float, float]:
+    """`habits` for some items of a category together, given those of what lies around it."""
+    number, buyers, returners, rebuys, intervals = last_entry(postings, category), 0, 0, 0, 0.0
     for _ in range(_SIBLINGS):
         if number == 0 or buyers > 4 * _ENOUGH:
             break
         entry = postings.entries[number]
-        if entry["term"] == category and entry["weight"] > 0 and entry["item"] != item:
-            sibling = counts.items[entry["item"]]
-            buyers, returners = buyers + sibling["buyers"], returners + sibling["returners"]
-            rebuys, intervals = rebuys + sibling["rebuys"], intervals + sibling["log_intervals"]
+        if entry["term"] == category and entry["weight"] > 0:
+            node = counts.items[entry["item"]]
+            buyers, returners = buyers + node["buyers"], returners + node["returners"]
+            rebuys, intervals = rebuys + node["rebuys"], intervals + node["log_intervals"]
         number = entry["earlier"]
+    return (returners + _PRIOR * chance) / (buyers + _PRIOR), intervals / rebuys if rebuys else interval
+
+
+@shared
+def habits(counts: Counts, postings: Postings, item: int, prior: float) -> tuple[float, float]:
+    """The chance that a buyer comes back, and the log of the usual interval. `prior` is that of an empty store.
+
+    The store informs the item's first category, that its narrowest, and that the item.
+    """
+    node, totals, interval = counts.items[item], counts.totals[0], _USUAL_INTERVAL
     chance = (totals["returners"] + _PRIOR * prior) / (totals["buyers"] + _PRIOR)
-    chance = (returners + _PRIOR * chance) / (buyers + _PRIOR)
-    interval = intervals / rebuys if rebuys else _USUAL_INTERVAL
+    chance = min(
+        chance, (totals["first_returners"] + _PRIOR * prior) / (totals["first_buyers"] + _PRIOR)
+    )  # less staples
+    first = narrowest = 0
+    if node["buyers"] < _ENOUGH:
+        for number in range(
+            postings.spans[item]["first"], postings.spans[item]["first"] + postings.spans[item]["length"]
+        ):
+            entry = postings.entries[number]
+            if entry["term"] & CATEGORY:
+                first = first or number
+                narrowest = (
+                    number if not narrowest or entry["weight"] >= postings.entries[narrowest]["weight"] else narrowest
+                )
+    if first != narrowest:
+        chance, interval = _in_category(counts, postings, postings.entries[first]["term"], chance, interval)
+    if narrowest:
+        chance, interval = _in_category(counts, postings, postings.entries[narrowest]["term"], chance, interval)
     chance = (node["returners"] + _PRIOR * chance) / (node["buyers"] + _PRIOR)
     return chance, (node["log_intervals"] + _PRIOR * interval) / (node["rebuys"] + _PRIOR)
 

@@ -30,9 +30,10 @@ _TRUSTED = 10.0  # people, from which on an item's CTDNE vector counts by more t
 _COOCCURRENCE, _CTDNE = 3.0, 0.25  # the weights of these cosines, beside that of the words
 _BEHAVIOUR = 0.5  # the most that those two give together, or a close complement would pass for an alternative
 _UNRELATED, _RELATED = 0.3, 0.1  # the share of those that counts with nothing else in common; categories that lift it
+_APART = 0.2  # the share of all that counts between items of wholly different categories
 _ENOUGH = 0.12  # of such evidence, for an item to be shown
 _POPULARITY, _OBSCURE, _FAMOUS = 0.2, 0.3, 100.0  # its exponent, and the recent people between which it matters
-_COINCIDENCE = 0.5  # what is taken off the strongest shared word, since one word is often shared by chance
+_COINCIDENCE = 0.5  # of the strongest shared word, which may be shared by chance, unless the categories are the same
 _FORMERLY = 0.02  # what a person of long ago counts for
 _TAILORING = 0.3
 WORDS, CATEGORIES, COOCCURRENCE, CTDNE, POPULARITY = range(5)
@@ -53,8 +54,9 @@ def similar_to(ranker: Ranker, query: Query, item: int, count: int = 0) -> Propo
 def score_of(signals: Floats) -> Floats:
     """Behaviour also links complements and best sellers, so it needs the support of a category or of words."""
     words, categories, cooccurrence, ctdne, popularity = signals
-    kin = np.minimum(_UNRELATED + categories / _RELATED + 2 * words, 1)
+    kin = np.minimum(_UNRELATED + np.maximum(categories, 0) / _RELATED + 2 * words, 1)
     evidence = words + _BEHAVIOUR * np.tanh((_COOCCURRENCE * cooccurrence + _CTDNE * ctdne) / _BEHAVIOUR) * kin
+    evidence *= np.where(categories < 0, _APART, 1)
     liked = ((popularity + _OBSCURE) / (popularity + _FAMOUS)) ** _POPULARITY
     return (np.tanh(evidence) * liked * (evidence >= _ENOUGH)).astype(np.float32)
 
@@ -62,7 +64,7 @@ def score_of(signals: Floats) -> Floats:
 def signals_of(ranker: Ranker, query: Query, item: int, count: int = 0) -> tuple[Ints, Floats]:
     """Eligible items that may be similar to one, and [signals, items].
 
-    The categories' cosine is 1 if neither item has any.
+    The categories' cosine is 1 if neither item has any, and -1 if both have some and they share none.
     """
     state, found, selection = ranker.state, ranker.content.accumulator(), query.selection
     counts, vectors, statics = state.signals.counts, state.jodie.vectors, state.version.statics
@@ -89,15 +91,9 @@ def _compare_embeddings(state: State, item: int, items: Ints, words: Floats) -> 
     own, *others = ((state.graph.catalogue.get(row) or Item("")).embedding or b"" for row in (item, *items.tolist()))
     if own and (places := [place for place, other in enumerate(others) if len(other) == len(own)]):
         vector = unit_vector(own)
-        matrix = (
-            np.frombuffer(b"".join(others[place] for place in places), "<f4")
-            .reshape(len(places), -1)
-            .astype(np.float64)
-        )
-        cosine, usual = (
-            matrix @ vector / (np.linalg.norm(matrix, axis=1) + 1e-300),
-            state.shared.content.usual_cosine(len(vector)),
-        )
+        matrix = np.frombuffer(b"".join(others[place] for place in places), "<f4").reshape(len(places), -1)
+        cosine = matrix @ vector.astype(np.float64) / (np.linalg.norm(matrix.astype(np.float64), axis=1) + 1e-300)
+        usual = state.shared.content.usual_cosine(len(vector))
         words[places] = 0.25 * words[places] + 0.75 * np.maximum((cosine - usual) / (1 - usual), 0) ** 2
 
 
@@ -133,12 +129,11 @@ def _compare(
     set_profile(taste.profile, postings, taste.items[:1])
     own = category_length(postings, item)
     for place, other in enumerate(items):
-        (categories, others, most), length = (
-            products_by_kind(taste.profile, postings, other),
-            category_length(postings, other),
-        )
-        out[WORDS, place] = categories + others - _COINCIDENCE * most
-        out[CATEGORIES, place] = categories / (own * length) if own * length > 0 else 1.0 * (own + length == 0)
+        categories, others, most = products_by_kind(taste.profile, postings, other)
+        length = category_length(postings, other)
+        alike = (categories / (own * length) or -1.0) if own * length > 0 else 1.0 * (own + length == 0)
+        out[WORDS, place] = categories + others - _COINCIDENCE * most * (1 - alike**4 * (categories > 0))
+        out[CATEGORIES, place] = alike
         out[COOCCURRENCE, place] = cooccurrence_cosine(counts, item, other)
         people = min(node["people"], counts.items[other]["people"])
         cosine = dot(vectors.ctdne, vectors.ctdne_rows[item], vectors.ctdne, vectors.ctdne_rows[other])

@@ -21,7 +21,6 @@ from ..ranking.query import NO_ITEMS, Query
 from ..signals import links
 from ..signals.counts import Counts
 from ..signals.popularity import SLOW, log_count
-from ..signals.purchases import OCCASION
 from .proposals import NO_PROPOSALS, Proposals, Slot, best, only, summed
 from .repurchase import is_purchase, purchases_among
 from .similar import similar_to
@@ -31,9 +30,10 @@ _SCANNED = 8_192  # of an item's last events, among which its purchases are look
 _BASKETS, _ALL_BASKETS = 200, 800  # the last ones of one item, and of all together
 _REACH = 256  # of a user's events on each side of a purchase
 _MOMENT = 60.0  # seconds, within which one user's purchases that name no order are one basket
+_ORDER_SECONDS = 86_400.0  # within which the lines of an order are looked for
 _LENDERS, _LIKE_ENOUGH = 12, 0.12  # similar items, whose baskets stand in where an item has too few
 _HALF_WEIGHT = 50  # baskets back. One also weighs less by the square roots of its size, and of its buyer's baskets
-_CHANCE = 0.5  # so much of an item's chance of being in any basket is taken off its chance in these
+_CHANCE = 0.5  # so much of an item's chance of being in another basket is taken off its chance in these
 _LEAST_LIFT = 1.2  # times that chance, which an item must exceed by a standard error
 _EXCESS = 4.0  # a score is at most so many times what it exceeds that by
 _KEPT = 256  # items for each of a cart, beyond those that are excluded
@@ -47,6 +47,7 @@ class _Baskets(NamedTuple):
     edges: Ints
     users: Ints
     weights: Floats
+    all: int  # how many there have been
 
 
 def together(ranker: Ranker, slot: Slot) -> Proposals:
@@ -60,21 +61,15 @@ def together(ranker: Ranker, slot: Slot) -> Proposals:
     lenders = like.items[(order := best(like.scores, _LENDERS))[like.scores[order] >= _LIKE_ENOUGH]]
     lent = _bought_with(ranker, slot, int(subjects[-1]), lenders.tolist(), len(lenders))
     lent = only(lent, ranker.eligible(slot.query, lent.items) & ~np.isin(lent.items, np.append(found.items, lenders)))
-    return summed(
-        [
-            found,
-            lent._replace(
-                scores=lent.scores * found.scores.min(initial=1), cited=np.full(len(lent.items), -1, np.int32)
-            ),
-        ]
-    )
+    lent = Proposals(lent.items, lent.scores * found.scores.min(initial=1), np.full(len(lent.items), -1, np.int32))
+    return summed([found, lent])
 
 
 def _bought_with(ranker: Ranker, slot: Slot, subject: int, items: list[int], parts: int) -> Proposals:
     """From the baskets of `items`, each of which may have one of so many `parts` of all that are read."""
     state, found = ranker.state, ranker.content.accumulator()
     graph, signals, most = state.graph, state.signals, min(_BASKETS, _ALL_BASKETS // max(parts, 1))
-    lists = [purchases_among(state, signals.by_item.of(item)[-_SCANNED:])[-most:] for item in items]
+    lists = [purchases_among(state, signals.by_item.of(item)[-_SCANNED:], any_order=True)[-most:] for item in items]
     if not len(edges := np.sort(np.concatenate([NO_ITEMS, *lists]))[::-1]):
         return NO_PROPOSALS
     users = graph.edges.user[edges]
@@ -84,7 +79,9 @@ def _bought_with(ranker: Ranker, slot: Slot, subject: int, items: list[int], par
     weights = (1 / np.sqrt(baskets[person]) / (1 + np.arange(len(edges)) / _HALF_WEIGHT)).astype(np.float32)
     order, scores = users.argsort(kind="stable"), np.empty(min(len(found.sums), 2 * _REACH * len(edges)), np.float32)
     arrays = graph.edges, signals.counts, (signals.by_user.spans, signals.by_user.arena), signals.intents
-    size = _count(*arrays, _Baskets(edges[order], users[order], weights[order]), found, scores)
+    nodes = signals.counts.items
+    ever = int(nodes["buyers"][items].sum() + nodes["rebuys"][items].sum())
+    size = _count(*arrays, _Baskets(edges[order], users[order], weights[order], ever), found, scores)
     if slot.query.selection:
         scores[:size] *= slot.query.selection.mask.take(found.rows[:size])
     kept = best(scores[:size], _KEPT + slot.size + len(slot.query.excluded))
@@ -104,7 +101,10 @@ def _shares_basket(edges: Edges, edge: int, other: int) -> bool:
 @inlined
 def _around(edges: Edges, history: Ints, edge: int) -> slice:
     """The part of a user's history in which the rest of a purchase's basket can be."""
-    place, span = count_up_to(history, edges.time, edges.time[edge], edge), OCCASION if edges.order[edge] else _MOMENT
+    place, span = (
+        count_up_to(history, edges.time, edges.time[edge], edge),
+        _ORDER_SECONDS if edges.order[edge] else _MOMENT,
+    )
     first, stop = place, place
     while first > max(0, place - _REACH) and edges.time[history[first - 1]] >= edges.time[edge] - span:
         first -= 1
@@ -125,26 +125,32 @@ def _count(
 ) -> int:
     """Leaves the baskets' items in `found.rows`, with their `scores`, and returns how many there are."""
     (spans, arena), totals = by_user, counts.totals[0]
-    size, weights, places, own, squares = 0, 1e-9, 0.0, 0.0, 0.0
+    size, weights, places, own, squares, lines = 0, 1e-9, 0.0, 0.0, 0.0, 0
     for number, edge in enumerate(baskets.edges):
         user = baskets.users[number]
         history = arena[spans[user]["start"] : spans[user]["start"] + spans[user]["length"]]
         near = history[_around(edges, history, edge)]
         length = 0
         for other in near:
-            length += _shares_basket(edges, edge, other) and is_purchase(edges, intents, totals["purchases"], other)
+            length += _shares_basket(edges, edge, other) and is_purchase(
+                edges, intents, totals["purchases"], other, True
+            )
+        lines += length
         if length > 1:
             weight = baskets.weights[number] / np.sqrt(length)
             own *= number > 0 and baskets.users[number - 1] == user
             squares, own = squares + weight * (2 * own + weight), own + weight  # of each buyer's weight
             weights, places = weights + weight, places + weight * length
             for other in near:
-                if _shares_basket(edges, edge, other) and is_purchase(edges, intents, totals["purchases"], other):
+                if _shares_basket(edges, edge, other) and is_purchase(edges, intents, totals["purchases"], other, True):
                     size = accumulate(found, size, edges.item[other], weight, user)
+    bought = totals["buyers"] + totals["rebuys"] + 1
+    elsewhere = max(bought - lines * baskets.all / len(baskets.edges), 0)  # purchases in other baskets
     for place, item in enumerate(found.rows[:size]):
-        node, people = counts.items[item], found.sums[item]["givers"]
-        share = (node["buyers"] + node["rebuys"]) / (totals["buyers"] + totals["rebuys"] + 1)
-        chance, by_chance = take_total(found, item) / weights, min(share * places / weights, 1.0)
+        sold, people = counts.items[item]["buyers"] + counts.items[item]["rebuys"], found.sums[item]["givers"]
+        chance = take_total(found, item) / weights
+        share = (max(sold - chance * baskets.all, 0) + sold / bought) / (elsewhere + 1)
+        by_chance = min(share * places / weights, 1.0)
         trust = (people - 1) / (people - 0.5) if totals["people"] >= CROWD else people / (people + 1)
         error = np.sqrt(by_chance * (1 - by_chance) * squares) / weights
         scores[place] = trust * min(chance - _CHANCE * by_chance, _EXCESS * (chance - _LEAST_LIFT * by_chance - error))

@@ -27,6 +27,7 @@ _TOTALS = np.dtype(
     [("clock", "f8"), ("last_time", "f8")]
     + [(name, "i8") for name in ("ticks", "events", "repeats", "pairs", "linked", "pooled", "negatives", "people")]
     + [(name, "i8") for name in ("purchases", "buyers", "returners", "rebuys")]  # the first counts events of that type
+    + [(name, "i8") for name in ("first_buyers", "first_returners")]  # the first few of each item
 )
 
 

@@ -16,6 +16,7 @@ from ...storage.log.records import Item
 from .requests.scenarios import BoostRule, ListRules, Scenario
 
 _PLANS, _ROWS = 128, 30_000_000  # that are kept: so many, with arrays of so many rows in all
+_CHECKED = 32  # of the values in a filter, for whether any item has them
 _PER_REQUEST = {"exclude", "candidates"}  # rules that name items, and tend to differ from one request to the next
 _PLANNED = set(ListRules.model_fields) - _PER_REQUEST
 
@@ -82,6 +83,10 @@ def plan_of(catalogue: Catalogue, scenario: Scenario, own: ListRules | None = No
         *_unmatched(catalogue, "boost.", [condition for rule in boosts for condition in rule.conditions()]),
         *(f"max_per: no item has the attribute {name!r}" for name in most if not _is_in_use(catalogue, name)),
     ]
+    if selection and selection.items is not None and not len(selection.items) and not warnings:
+        warnings.append("categories, attributes, not, listed_only: no item passes all of these")
+    if explore and kind == "buy-again":
+        warnings, explore = [*warnings, "explore: it has no effect on buy-again"], 0.0
     if seen_days and not seen:
         warnings.append("seen_days: it has no effect without exclude_seen")
     if goal and kind in ("buy-again", "trending"):
@@ -104,14 +109,13 @@ def _boost(catalogue: Catalogue, rules: list[BoostRule]) -> Boost | None:
 
 def _unmatched(catalogue: Catalogue, prefix: str, conditions: list[Condition]) -> Iterator[str]:
     for condition in conditions:
-        if condition.name is None:
-            unknown = (
-                name for name in condition.values if not len(catalogue.terms.items_meeting(Condition(None, (name,))))
-            )
-            yield from (f"{prefix}categories: no item is in {name!r}" for name in unknown)
-        elif not len(catalogue.terms.items_meeting(condition)):
-            wanted = f"of {condition.values[0]!r}" if condition.values else "in that range"
-            yield f"{prefix}attributes: no item has a {condition.name!r} {wanted}"
+        name, values = condition.name, condition.values[:_CHECKED]
+        only_texts = values and all(isinstance(value, str) for value in values)  # a query string gives 5 and "5"
+        for part in [Condition(name, (value,)) for value in values] if only_texts else [condition]:
+            if not len(catalogue.terms.items_meeting(part)):
+                wanted = repr(part.values[0]) if part.values else "that range"
+                rule, lacking = ("attributes", f"has a {name!r} of") if name else ("categories", "is in")
+                yield f"{prefix}{rule}: no item {lacking} {wanted}"
 
 
 def _is_in_use(catalogue: Catalogue, name: str) -> bool:

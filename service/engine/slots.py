@@ -1,12 +1,13 @@
 """From a request for a list and its plan to a slot of graph rows. Servers and `nextedge recommend` share this."""
 
 from bisect import bisect_left
+from collections import Counter
 
 import numpy as np
 
 from ...models.content.search import PROFILED
 from ...models.ranking.pipeline import Ranker
-from ...models.ranking.query import NO_ITEMS, Query, events_of
+from ...models.ranking.query import NO_ITEMS, Query
 from ...models.ranking.scorer import Scorer
 from ...models.recommending.lists import ListEntry, ListPage, Recommender, short_digests
 from ...models.recommending.proposals import Slot
@@ -48,25 +49,17 @@ def fill_slot(
     entries = recommender.fill(slot, plan.rules, ListPage(pins, shown, _seed(state, query)))
     if len(entries) < asked.k and plan.rules.caps is not None and entries:
         warnings.append(f"max_per: only {len(entries)} items fit")
+    for place, item in pins.items():
+        if place >= len(entries):
+            warnings.append(f"pin: the list is too short for {state.graph.items.names[item]!r} to have its position")
     return entries, warnings
 
 
 def scenario_warnings(ranker: Ranker, plan: Plan) -> list[str]:
     """Those that every request for the scenario would get."""
-    graph = ranker.state.graph
-    warnings = (
-        plan.warnings
-        + unknown_types(graph, plan.seen, ())
-        + _unknown(graph, "candidates", plan.scenario.candidates or [])
-    )
-    _pins(
-        ranker,
-        Query(selection=plan.selection, excluded=item_rows(graph, plan.scenario.exclude)),
-        plan,
-        limits.RESULTS,
-        frozenset(),
-        warnings,
-    )
+    warnings = plan.warnings + unknown_types(ranker.state.graph, plan.seen, ())
+    query = _query(ranker.state, plan, RecommendBody.model_validate({}), None, warnings)
+    _pins(ranker, query, plan, limits.RESULTS, frozenset(), warnings)
     if plan.goal:
         _scorer(ranker, plan.goal, warnings)
     return warnings
@@ -80,6 +73,7 @@ def _query(
     if asked.items and plan.rules.kind in ("for-you", "new"):
         history = history + [PastEvent(item=item) for item in asked.items[-PROFILED:]]
     excluded = excluded + (own.exclude if own else []) + (ruled_out(state, history, asked.at, seen) if history else [])
+    excluded += [event.item for event in history if canonical(event.type or "add to cart") == "add to cart"]
     edges = edges_of(state, history, asked.at) if history else None
     query = Query(user, asked.at, edges, selection, item_rows(graph, excluded), seen is True, seen_types(graph, seen))
     if seen and plan.seen_days:
@@ -118,15 +112,19 @@ def _unknown(graph: Graph, rule: str, items: list[str]) -> list[str]:
 def _subjects(
     state: State, query: Query, asked: RecommendBody | RecommendQuery, items: Ints, warnings: list[str]
 ) -> Ints:
-    """The request's items, or else the last one that the user chose."""
+    """The request's items, or else those of its history, or else the last one that the user chose."""
     if asked.items:
         warnings += _unknown(state.graph, "items", asked.items)
-        return np.array(list(dict.fromkeys(items[state.graph.catalogue.present(items)].tolist())), np.int32)
-    if asked.user is None and not asked.history:
+    elif query.history is not None:
+        items = query.history.item[query.history.role <= CONTEXT]
+    elif asked.user is None:
         raise InputError("items: give the page's item or the cart, or else a user")
-    edges, numbers, *_ = events_of(state, query)
-    numbers = numbers[-limits.HISTORY :]
-    return edges.item[numbers[edges.role[numbers] <= CONTEXT][-1:]]
+    elif query.user >= 0:
+        edges, numbers = state.graph.edges, state.signals.by_user.of(query.user)[-limits.HISTORY :]
+        items = edges.item[
+            numbers[(edges.role[numbers] <= CONTEXT) & state.graph.catalogue.present(edges.item[numbers])][-1:]
+        ]
+    return np.array(list(dict.fromkeys(items[state.graph.catalogue.present(items)].tolist())), np.int32)
 
 
 def _pins(
@@ -145,6 +143,10 @@ def _pins(
     for place, passes in zip(list(pins), eligible, strict=True):
         if not passes:
             warnings.append(f"pin: {graph.items.names[pins.pop(place)]!r} is hidden, filtered out or excluded")
+    if (caps := plan.rules.caps) is not None:
+        counts = Counter(group for item in pins.values() for group in caps[item])
+        over = (group for group, count in counts.items() if count > caps.most[group[0]])
+        warnings += sorted(f"max_per: the pins alone exceed it for {name} {value!r}" for name, value in over)
     return pins
 
 

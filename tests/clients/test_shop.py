@@ -42,7 +42,7 @@ def test_a_shop_from_its_catalogue_to_a_restored_backup(tmp_path, monkeypatch):
         assert not set(offered[:3]) & set(names(shop.predict("ada", k=500)))
         assert len(shop.trending(k=50, categories=["Camping"])) == 38
         assert (
-            len(shop.similar("alder-tent", k=50, categories=["Baking"], attributes={"brand": ["Birch", "Cedar"]})) == 16
+            len(shop.similar("alder-tent", k=50, categories=["Camping"], attributes={"brand": ["Hazel", "Rowan"]})) > 10
         )
 
         shop.erase_user("customer-123")

@@ -18,7 +18,7 @@ from ...progress import Progress, silent
 from ..descent import descend, find_device, load_weights, seeded, weights_of
 from ..ggnn import BARRED
 from .architectures import ARCHITECTURES, SIZE, SequenceEncoder
-from .histories import Histories, TooFewHistoriesError, recent
+from .histories import TooFewHistoriesError, TrainingHistories, recent
 
 NEGATIVES = 256
 EPOCHS = 30  # at most; the network's STEPS is the other bound
@@ -41,7 +41,7 @@ class Start(NamedTuple):
 
 
 class Encoder:
-    """A fitted network on the CPU. Histories are oldest first; unknown items in them are passed over."""
+    """A fitted network on the CPU. TrainingHistories are oldest first; unknown items in them are passed over."""
 
     def __init__(self, network: SequenceEncoder) -> None:
         self._network = network.cpu().eval().requires_grad_(False)
@@ -99,7 +99,7 @@ def fit_encoder(
 
     The number of steps is capped, and a step's cost depends on neither the catalogue nor the log.
     """
-    histories = Histories(users, items)
+    histories = TrainingHistories(users, items)
     if not len(histories.followed):
         raise TooFewHistoriesError("a history encoder needs a user with at least two events")
     counts = np.bincount(histories.items, minlength=len(item_vectors)) + 1.0
@@ -138,7 +138,7 @@ class _SampledSoftmax:
     """The loss of a random batch: each next item against shared negatives, less their log chance of being drawn."""
 
     def __init__(
-        self, network: SequenceEncoder, histories: Histories, counts: NDArray[Any], random: np.random.Generator
+        self, network: SequenceEncoder, histories: TrainingHistories, counts: NDArray[Any], random: np.random.Generator
     ) -> None:
         self.network, self.histories, self.random = network, histories, random
         self.cumulative = np.cumsum(counts**0.75)

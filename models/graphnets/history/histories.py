@@ -10,7 +10,7 @@ class TooFewHistoriesError(InputError):
     """Too few events follow another of the same user for a network to learn from."""
 
 
-class Histories:
+class TrainingHistories:
     """The events on known items (not -1), by user and then by time. An event is named by its place in that order."""
 
     def __init__(self, users: Indexes, items: Indexes) -> None:

@@ -18,7 +18,7 @@ from ...progress import Progress, silent
 from ..block import Graphs
 from ..descent import descend, find_device, load_weights, seeded, weights_of
 from ..ggnn import GGSNN
-from .histories import Histories, TooFewHistoriesError, recent
+from .histories import TooFewHistoriesError, TrainingHistories, recent
 
 LENGTH = 16  # items of history
 SPANS = (1, 5)  # one kind of edge for "came next", one for "came within five events"
@@ -37,7 +37,7 @@ class Successors(NamedTuple):
     popularity: Floats  # [items + 1], from 0 to 1
 
     @staticmethod
-    def tally(histories: Histories, items: int) -> Successors:
+    def tally(histories: TrainingHistories, items: int) -> Successors:
         rows = np.full((items + 1, len(SPANS), SUCCESSORS), -1, np.int32)
         shares = np.zeros(rows.shape, np.float32)
         following = histories.around(histories.followed, 0, max(SPANS))
@@ -137,10 +137,10 @@ def fit_sequencer(
 ) -> Sequencer:
     """Fit on events in time order, whose items are rows below `catalogue`. The network's training is capped."""
     where, random = find_device(device), np.random.default_rng(seed)
-    histories = Histories(users, items)
+    histories = TrainingHistories(users, items)
     # The network learns from events later than the counts it reads, or it would learn that they hold the answer.
     cut = len(items) * 3 // 4
-    earlier = Successors.tally(Histories(users[:cut], items[:cut]), catalogue)
+    earlier = Successors.tally(TrainingHistories(users[:cut], items[:cut]), catalogue)
     events = random.permutation(histories.followed[histories.times[histories.followed + 1] >= cut])[:EXAMPLES]
     spans = histories.around(events, 1 - LENGTH, OCCURS_AFTER)
     examples = [_example(earlier, span, random.choice(histories.items, RANDOM_NEGATIVES)) for span in spans]

@@ -1,12 +1,14 @@
 """Label a few nodes and infer the rest, with a GCN (Kipf and Welling 2017) or a GAT (Veličković et al. 2018)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple, get_type_hints
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch_geometric import inspector
 from torch_geometric.nn import GATConv, GCNConv
 
 from ....storage.compute.arrays import Floats, Indexes
@@ -15,6 +17,9 @@ from ...progress import Progress, silent
 from ..descent import descend, find_device, seeded
 from .assignments import HoldoutScore
 from .neighbours import Hop, Neighbours
+
+# torch-geometric 2.8 reads its layers' annotations by a private function of `typing`, which 3.15 has changed.
+inspector.eval_type = lambda hint, names: get_type_hints(SimpleNamespace(__annotations__={"it": hint}), names)["it"]
 
 HIDDEN, HEADS = 64, 8
 DROPOUT = {"gcn": 0.5, "gat": 0.6}

@@ -32,6 +32,7 @@ def test_events_fall_in_the_right_splits():
     ledger = ledger_of(users, items, times, types=["rating"] * 40, values=np.float32([5] * 39 + [1]))
     splits = evaluate(ledger, {"full": Version()})["results"]["at_event"]["full"]
     counts = {split: figures["events"] for split, figures in splits.items() if split != "coverage"}
+    assert counts.pop("cold_item") == 1
     assert counts == {"all": 4, "liked": 3, "repeat": 2, "first_time": 2, "new_user": 1, "basket_first": 3}
 
 

@@ -23,8 +23,10 @@ from nextedge.models.recommending.lists import (
 from nextedge.models.recommending.proposals import Slot
 from nextedge.models.recommending.reasons import REASONS
 from nextedge.models.state.state import State
+from nextedge.storage.catalogue.catalogue import Selection
 from nextedge.storage.catalogue.terms import Condition
 from nextedge.storage.log.records import Item, Items
+from nextedge.storage.log.store import Position
 
 ITEMS = 1_500
 
@@ -73,3 +75,25 @@ def test_a_boost_brings_in_items_that_were_no_candidates(recommender):
     assert boosted.mask[recommender.ranker.scored(Query(5)).items].sum() < 20
     entries = recommender.fill(Slot(Query(5), NO_ITEMS, 20), Rules("for-you", boost), FIRST_PAGE)
     assert [catalogue.get(entry.item).categories for entry in entries] == [["c29"]] * 20
+
+
+@pytest.mark.parametrize("kind", ["for-you", "trending", "new"])
+def test_a_cap_leaves_the_list_full_though_each_round_finds_one_category(kind):
+    state = State()
+    state.shared.apply(Position(), Items([Item(f"i{n}", categories=[f"c{n // 300}"]) for n in range(9_000)]))
+    state.advance()
+    rules = Rules(kind, caps=Caps({"category": 1}, state.graph.catalogue, None))
+    entries = Recommender(Ranker(state)).fill(Slot(Query(), NO_ITEMS, 25), rules, FIRST_PAGE)
+    assert len({entry.item // 300 for entry in entries}) == 25
+
+
+def test_a_boost_lets_in_an_item_that_nobody_likes_yet(recommender):
+    state = recommender.ranker.state
+    unliked = np.arange(len(state.graph.catalogue.listings)) == state.graph.items.find("i1499")
+    assert not state.signals.counts.items["events"][unliked.argmax()]
+    boost = Boost(
+        np.where(unliked, 1e5, 1).astype(np.float32), Selection(unliked, np.flatnonzero(unliked).astype(np.int32))
+    )
+    assert unliked.argmax() in [
+        each.item for each in recommender.fill(Slot(Query(), NO_ITEMS, 10), Rules("for-you", boost), FIRST_PAGE)
+    ]

@@ -29,7 +29,7 @@ def every_list(server, user, item, **filters):
         "history": server.predict(history=[item], **body),
         "batch": names(server.post("/v1/predict/batch", {"users": [user], **body})["results"][0]),
         "trending": names(server.get("/v1/trending", **filters)),
-        "similar": names(server.get("/v1/similar", item=item, **filters)),
+        "recommend": names(server.get("/v1/recommend", user="nobody", **filters)),
     }
 
 
@@ -65,6 +65,8 @@ def test_a_filter_that_five_of_100000_items_meet_gives_those_five_on_every_list(
 def test_filters_hold_on_every_list_of_a_trained_model(shop):
     for name, found in every_list(shop, CUSTOMER, TENT, k=20, category="Baking", attribute="brand=Birch").items():
         assert len(set(found)) == 8 and all(item.startswith("birch-") for item in found), name
+    alike = names(shop.get("/v1/similar", item=TENT, k=20, attribute="brand=Birch"))
+    assert alike[0] == "birch-tent" and all(item.startswith("birch-") for item in alike)
 
 
 def test_attributes_filter_by_list_and_range_and_results_carry_metadata(shop):

@@ -80,6 +80,10 @@ def test_similar_items_are_alternatives_with_a_reason(shop):
     ]
 
 
+def test_a_brand_or_a_common_basket_does_not_make_items_similar(shop):
+    assert set(shelves(shop, scenario="similar", items=["oak-milk"])) == {"Dairy"}
+
+
 def test_a_title_is_enough_and_a_first_event_does_not_spoil_it(shop, own):
     shop.post("/v1/items", [{"item": own, "title": "Family dome tents"}, {"item": own + "odd", "title": "Xylophone"}])
     tents = {"oak-dome-tent", "elm-dome-tent", "ash-dome-tent"}
@@ -111,6 +115,9 @@ def test_together_completes_a_basket_and_is_no_list_of_best_sellers(shop):
     found = names(shop, scenario="together", items=["elm-tortilla-chips", "ash-fountain-pen"])
     assert set(found[:2]) == {"oak-salsa-dip", "oak-ink-bottle"}
     assert not {"bag", "elm-tortilla-chips", "ash-fountain-pen"} & set(found)
+    cart = ["oak-tortilla-chips", "oak-salsa-dip", "oak-milk"]
+    for scenario in "together", "for-you", "similar":
+        assert not set(cart) & set(names(shop, scenario=scenario, history=cart))
 
 
 def test_a_new_item_borrows_the_baskets_of_similar_ones(shop, own):
@@ -135,6 +142,7 @@ def test_new_items_reach_the_users_whom_they_suit(shop, own):
     shop.post(
         "/v1/items", [{"item": item, "title": title, "categories": [shelf]} for item, (title, shelf) in fresh.items()]
     )
+    assert set(names(shop, scenario="new", user="c1", k=5)[:2]) == fresh.keys()
     campers, writers = ([f"c{number}" for number in range(first, 80, 4)] for first in (2, 3))
     for users, item in (campers, own + "tent"), (writers, own + "pen"):
         assert {names(shop, scenario="new", user=user, k=2)[0] for user in users} == {item}
@@ -144,6 +152,17 @@ def test_new_items_reach_the_users_whom_they_suit(shop, own):
         assert not any(entry["source"] == "explore" for entry in reply(shop, user=users[0], explore=0)["items"])
     for item in fresh:
         shop.call("DELETE", "/v1/items", item=item)
+
+
+def test_small_shops_with_no_catalogue_or_no_times(server):
+    weekly = [event for day in range(0, 70, 7) for n in range(30) for event in order(f"u{n}", day, ["milk", "eggs"])]
+    films = [event for n in range(60) for event in order(f"u{n % 30}", 40 + n // 30, [f"dvd{n // 2}"])]
+    untimed = [{"user": f"t{n % 10}", "item": "tea", "type": "purchase"} for n in range(50)]
+    server.post("/v1/events", sorted(weekly + films, key=lambda event: event["timestamp"]) + untimed)
+    assert set(names(server, scenario="buy-again", user="u0")) == {"milk", "eggs"}
+    assert not {"dvd0", "dvd15"} & set(names(server, user="u0", k=100))
+    assert names(server, scenario="together", items=["milk"]) == ["eggs"]
+    assert names(server, scenario="buy-again", user="t0") == ["tea"]
 
 
 def test_a_personal_reason_names_the_item_behind_it(shop, own):
@@ -253,6 +272,23 @@ def test_a_rule_that_cannot_hold_is_refused_by_name(untrained, refusal, body, st
         ({"not": {"categories": ["Toys"]}}, "not.categories: no item is in 'Toys'"),
         ({"max_per": {"colour": 1}}, "max_per: no item has the attribute 'colour'"),
         ({"max_per": {"category": 1}, "listed_only": True}, "max_per: only 6 items fit"),
+        ({"attributes": {"brand": ["Oak", "Yew"]}}, "attributes: no item has a 'brand' of 'Yew'"),
+        (
+            {"categories": ["DVDs"], "not": {"categories": ["DVDs"]}},
+            "categories, attributes, not, listed_only: no item passes all of these",
+        ),
+        (
+            {
+                "k": 2,
+                "max_per": {"brand": 1},
+                "pin": [{"item": "oak-milk", "position": 1}, {"item": "oak-butter", "position": 2}],
+            },
+            "max_per: the pins alone exceed it for brand 'Oak'",
+        ),
+        (
+            {"candidates": ["bag"], "pin": [{"item": "bag", "position": 5}]},
+            "pin: the list is too short for 'bag' to have its position",
+        ),
         ({"goal": "wish"}, "goal: no event has the type 'wish'"),
         ({"seen_days": 3}, "seen_days: it has no effect without exclude_seen"),
         ({"scenario": "similar", "items": ["nothing"]}, "items: there is no item 'nothing'"),

@@ -139,8 +139,8 @@ def test_a_damaged_snapshot_is_not_used(snapshotted, damage):
     assert recovery.restore(snapshotted, snapshotted.folder) is None
 
 
-def test_a_snapshot_of_another_log_is_not_used(snapshotted, tmp_path):
-    other = open_store(str(tmp_path / "other"))
+def test_a_snapshot_of_another_log_is_not_used(snapshotted, tmp_path, request):
+    request.addfinalizer((other := open_store(str(tmp_path / "other"))).close)
     for _ in range(snapshotted.last().offset + 1):
         other.append(records.encode(records.DeleteItem("x")))
     assert recovery.restore(other, snapshotted.folder) is None

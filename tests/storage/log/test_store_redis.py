@@ -41,7 +41,7 @@ def payloads(store):
 
 
 def test_a_folder_store_does_not_import_redis(tmp_path):
-    code = "import sys; from nextedge.storage.log.locations import *; open_store(sys.argv[1])"
+    code = "import sys; from nextedge.storage.log.locations import open_store; open_store(sys.argv[1])"
     code += "; print('redis' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path]) == b"False\n"
 

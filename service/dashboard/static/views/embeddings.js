@@ -57,7 +57,7 @@ function neighboursPanel(user, item, mark, signal) {
         el("span.note", score(entry.score)),
       );
     return [
-      el("p.note", "Nearest to ", el("strong", found.title), ", by cosine"),
+      el("p.note", "Similar to ", el("strong", found.title)),
       el("ol.ranked", found.items.map(row)),
     ];
   }
