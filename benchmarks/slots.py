@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfVectorizer
+lazy from sentence_transformers import SentenceTransformer
 
 from nextedge.models.evaluation.metrics import rank_of, reciprocal
 from nextedge.models.evaluation.queries import after_previous, ask, at_own_time, likes_in, previous_edges
@@ -22,6 +24,7 @@ from nextedge.models.state.state import State
 from nextedge.models.training.pipeline import train
 from nextedge.storage.compute.arrays import Doubles, Ints
 from nextedge.storage.ledger.ledger import Ledger
+from nextedge.storage.log.records import Item, Items
 
 from .interactions import read_set
 
@@ -35,6 +38,16 @@ def trained(ledger: Ledger, validation: bool) -> tuple[Recommender, int, int]:
     return Recommender(Ranker(state)), start, stop
 
 
+def add_embeddings(ledger: Ledger, model: str) -> None:
+    listed = [ledger.graph.catalogue.get(row) for row in ledger.graph.catalogue.metadata]
+    vectors = SentenceTransformer(model).encode(
+        [". ".join([item.title or "", *(item.categories or ())]) for item in listed]
+    )
+    ledger.enter(
+        Items([Item(item.item, embedding=vector.tobytes()) for item, vector in zip(listed, vectors, strict=True)])
+    )
+
+
 def top(recommender: Recommender, kind: ListKind, items: Ints, user: int = -1, goal: str = "") -> list[int]:
     slot = Slot(Query(user, excluded=items), items, 10, recommender.ranker.goals.get(goal))
     return [entry.item for entry in recommender.fill(slot, Rules(kind), FIRST_PAGE)]
@@ -42,19 +55,29 @@ def top(recommender: Recommender, kind: ListKind, items: Ints, user: int = -1, g
 
 def similar(recommender: Recommender, start: int, stop: int) -> Iterator[tuple[str, float]]:
     """The state stays as it was at the end of training."""
-    graph, hits, alike = recommender.ranker.state.graph, [], []
+    graph = recommender.ranker.state.graph
     previous, edges = previous_edges(graph.edges.user[:stop]), likes_in(graph, start, stop, stop)
+    edges, listed = edges[previous[edges] >= 0], [graph.catalogue.get(row) for row in range(len(graph.items))]
+    lasts, asked = np.unique(graph.edges.item[previous[edges]], return_inverse=True)
+    category = np.array([*((item.categories or ["none"])[-1] for item in listed), ""])
+    ours = np.array([(top(recommender, "similar", last[None]) + [-1] * 10)[:10] for last in lasts])
 
-    def last_category(item: int) -> list[str]:
-        return (graph.catalogue.get(item).categories or [])[-1:]
-
-    for edge in edges[previous[edges] >= 0].tolist():
-        last = graph.edges.item[previous[edge : edge + 1]]
-        found = top(recommender, "similar", last)
-        hits.append(graph.edges.item[edge] in found)
-        alike.append(sum(last_category(item) == last_category(last[0]) for item in found) / 10)
-    yield "the next item is in the last one's top 10", np.mean(hits)
-    yield "share of that top 10 in its own last category", np.mean(alike)
+    words = TfidfVectorizer().fit_transform(" ".join([item.title or "", *(item.categories or ())]) for item in listed)
+    chosen = csr_array(
+        (np.ones(start), (graph.edges.user[:start], graph.edges.item[:start])), (len(graph.users), len(listed))
+    )
+    scores = 2 * (chosen.T[lasts] @ chosen).toarray() / (np.sqrt(np.outer(chosen.sum(0)[lasts], chosen.sum(0))) + 10)
+    scores += (words[lasts] @ words.T).toarray() + 0.1 * (category[lasts, None] == category[:-1])
+    scores[np.arange(len(lasts)), lasts] = -1
+    for name, found in ("similar", ours), ("TF-IDF, co-occurrence and category", np.argpartition(-scores, 10)[:, :10]):
+        yield (
+            f"{name}: the next item is in the last one's top 10",
+            (found[asked] == graph.edges.item[edges, None]).any(1).mean(),
+        )
+        yield (
+            f"{name}: share of that top 10 in its last category",
+            (category[found] == category[lasts, None])[asked].mean(),
+        )
 
 
 def together(recommender: Recommender, start: int, stop: int) -> Iterator[tuple[str, float]]:
@@ -70,7 +93,7 @@ def together(recommender: Recommender, start: int, stop: int) -> Iterator[tuple[
     for given in 1, 3:
         shuffled = [random.permutation(basket) for basket in large * 3]
         found = [np.isin(top(recommender, "together", cart[:given]), cart[given:]).sum() / 10 for cart in shuffled]
-        yield f"precision@10 on the rest of an invoice, given {given}", np.mean(found)
+        yield f"together: precision@10 on the rest of an invoice, given {given}", np.mean(found)
         rules = both / each[:, None], both / np.sqrt(each[:, None] * each)
         yield (
             "the better of conditional counts and cosine: the same",
@@ -139,12 +162,14 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="holds NAME.csv and NAME.items.csv, gzipped or not")
     parser.add_argument("--sets", nargs="+", default=MEASURES, choices=MEASURES)
     parser.add_argument("--validation", action="store_true")
+    parser.add_argument("--sentence-model", help="gives items embeddings; it needs sentence-transformers")
     options = parser.parse_args()
     print("| Data | Measure | Figure |\n|---|---|--:|")
     for name in options.sets:
-        prepared = trained(
-            read_set(options.folder, name, any(options.folder.glob(f"{name}.items.*"))), options.validation
-        )
+        ledger = read_set(options.folder, name, any(options.folder.glob(f"{name}.items.*")))
+        if options.sentence_model:
+            add_embeddings(ledger, options.sentence_model)
+        prepared = trained(ledger, options.validation)
         for measure in MEASURES[name]:
             for what, figure in measure(*prepared):
                 print(f"| {name} | {what} | {figure:.3f} |", flush=True)
