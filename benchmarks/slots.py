@@ -70,10 +70,9 @@ def similar(recommender: Recommender, start: int, stop: int) -> Iterator[tuple[s
     scores += (words[lasts] @ words.T).toarray() + 0.1 * (category[lasts, None] == category[:-1])
     scores[np.arange(len(lasts)), lasts] = -1
     for name, found in ("similar", ours), ("TF-IDF, co-occurrence and category", np.argpartition(-scores, 10)[:, :10]):
-        yield (
-            f"{name}: the next item is in the last one's top 10",
-            (found[asked] == graph.edges.item[edges, None]).any(1).mean(),
-        )
+        hits = (found[asked] == graph.edges.item[edges, None]).any(1)
+        yield f"{name}: the next item is in the last one's top 10", hits.mean()
+        yield f"{name}: the same, where both events are test events", hits[previous[edges] >= start].mean()
         yield (
             f"{name}: share of that top 10 in its last category",
             (category[found] == category[lasts, None])[asked].mean(),

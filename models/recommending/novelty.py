@@ -44,7 +44,8 @@ def newest_of(state: State, items: Ints) -> Ints:
 
 
 @inlined
-def _arrival(listings: Rows, nodes: Rows, item: int) -> float:
+def arrival(listings: Rows, nodes: Rows, item: int) -> float:
+    """When an item was first listed or met; 0 if it came with the first import of a catalogue, and has no event."""
     listed = listings[item]["since"]
     return min(nodes[item]["first_time"], listed or np.inf) if nodes[item]["events"] else listed
 
@@ -54,7 +55,7 @@ def _keep_newest(listings: Rows, nodes: Rows, items: Ints, kept: Ints, times: Do
     size = 0
     for item in items[::-1]:
         if listings[item]["listed"] or nodes[item]["events"]:
-            size = insert(times, kept, size, _arrival(listings, nodes, item), item)
+            size = insert(times, kept, size, arrival(listings, nodes, item), item)
     return size
 
 
@@ -97,7 +98,7 @@ def _describe(
 ) -> None:
     encode_taste(history, postings, taste)
     for place, item in enumerate(items):
-        times[place], fits[place] = _arrival(listings, nodes, item), cosines(taste.profile, postings, item)[1]
+        times[place], fits[place] = arrival(listings, nodes, item), cosines(taste.profile, postings, item)[1]
 
 
 def explored(ranker: Ranker, query: Query, arrivals: Arrivals, count: int, seed: int) -> list[int]:

@@ -17,9 +17,10 @@ from ..ranking.jodie_model import ItemVectors
 from ..ranking.pipeline import Ranker
 from ..ranking.query import Query
 from ..signals import links
-from ..signals.counts import Counts, link_weight
+from ..signals.counts import Counts, link_weight, tick_at
 from ..signals.popularity import SLOW, log_count
 from ..state.state import State
+from .novelty import arrival
 from .proposals import Proposals, Slot, best, only, summed, tailored
 
 _SUBJECTS = 8  # the last items of a request
@@ -35,8 +36,9 @@ _ENOUGH = 0.12  # of such evidence, for an item to be shown
 _POPULARITY, _OBSCURE, _FAMOUS = 0.2, 1.0, 100.0  # its exponent, and the recent people between which it matters
 _COINCIDENCE = 0.5  # of the strongest shared word, which may be shared by chance, unless the categories are the same
 _FORMERLY = 0.02  # what a person of long ago counts for
+_SAME_SEASON = 1.5  # what two brand-new items gain, since neither has had the time to be popular or linked
 _TAILORING = 0.3
-WORDS, CATEGORIES, COOCCURRENCE, CTDNE, POPULARITY = range(5)
+WORDS, CATEGORIES, COOCCURRENCE, CTDNE, POPULARITY, YOUTH = range(6)
 
 
 def similar(ranker: Ranker, slot: Slot) -> Proposals:
@@ -53,12 +55,13 @@ def similar_to(ranker: Ranker, query: Query, item: int, count: int = 0) -> Propo
 
 def score_of(signals: Floats) -> Floats:
     """Behaviour also links complements and best sellers, so it needs the support of a category or of words."""
-    words, categories, cooccurrence, ctdne, popularity = signals
+    words, categories, cooccurrence, ctdne, popularity, youth = signals
     kin = np.minimum(_UNRELATED + np.maximum(categories, 0) / _RELATED + 2 * words, 1)
     evidence = words + _BEHAVIOUR * np.tanh((_COOCCURRENCE * cooccurrence + _CTDNE * ctdne) / _BEHAVIOUR) * kin
     evidence *= np.where(categories < 0, _APART, 1)
     liked = ((popularity + _OBSCURE) / (popularity + _FAMOUS)) ** _POPULARITY
-    return (np.tanh(evidence) * liked * (evidence >= _ENOUGH)).astype(np.float32)
+    scores = np.tanh(evidence) * liked * (1 + _SAME_SEASON * youth)
+    return (np.tanh(scores) * (evidence >= _ENOUGH)).astype(np.float32)
 
 
 def signals_of(ranker: Ranker, query: Query, item: int, count: int = 0) -> tuple[Ints, Floats]:
@@ -79,8 +82,8 @@ def signals_of(ranker: Ranker, query: Query, item: int, count: int = 0) -> tuple
         by_content = found.rows[best(rough[:size], _SHORTLIST + count + len(query.excluded))]
         items = np.unique(np.concatenate([by_content, linked["item"][linked["weight"] > 0], near[near >= 0]]))
     items = items[ranker.eligible(query, items) & (items != item)]
-    signals = np.empty((POPULARITY + 1, len(items)), np.float32)
-    _compare(state.postings, ranker.content.taste, counts, ranker.jodie.item_vectors(), item, items, signals)
+    signals, listings = np.empty((YOUTH + 1, len(items)), np.float32), state.graph.catalogue.listings
+    _compare(state.postings, ranker.content.taste, counts, listings, ranker.jodie.item_vectors(), item, items, signals)
     if state.shared.content.embedded:
         _compare_embeddings(state, item, items, signals[WORDS])
     return items, signals
@@ -121,13 +124,27 @@ def cooccurrence_cosine(counts: Counts, item: int, other: int) -> float:
     return min(both / (each + _SHRINKAGE * link_weight(counts.totals[0]["ticks"])), 1.0)
 
 
+@inlined
+def _youth(counts: Counts, listings: Rows, item: int) -> float:
+    """1 for a new item. It is a half after `SLOW` events of the whole stream, or if the item's age is unknown."""
+    since = arrival(listings, counts.items, item)
+    return SLOW / (SLOW + counts.totals[0]["ticks"] - tick_at(counts, since)) if since else 0.5
+
+
 @query_kernel
 def _compare(
-    postings: Postings, taste: Taste, counts: Counts, vectors: ItemVectors, item: int, items: Ints, out: Floats
+    postings: Postings,
+    taste: Taste,
+    counts: Counts,
+    listings: Rows,
+    vectors: ItemVectors,
+    item: int,
+    items: Ints,
+    out: Floats,
 ) -> None:
     taste.items[0], node, ticks = item, counts.items[item], counts.totals[0]["ticks"]
     set_profile(taste.profile, postings, taste.items[:1])
-    own = category_length(postings, item)
+    own, youth = category_length(postings, item), _youth(counts, listings, item)
     for place, other in enumerate(items):
         categories, others, most = products_by_kind(taste.profile, postings, other)
         length = category_length(postings, other)
@@ -141,3 +158,4 @@ def _compare(
         out[POPULARITY, place] = (
             np.exp(log_count(counts.items[other]["slow"], ticks, SLOW)) + _FORMERLY * counts.items[other]["people"]
         )
+        out[YOUTH, place] = youth * _youth(counts, listings, other)

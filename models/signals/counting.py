@@ -9,7 +9,7 @@ from ...storage.feedback import NEGATIVE, TARGET
 from ...storage.graph.graph import Edges
 from ..history import is_positive
 from . import links, pairs, popularity
-from .counts import TICKS_PER_MARK, WINDOW, Counts, holder_of, link_weight, prefetch_item
+from .counts import TICKS_PER_MARK, WINDOW, Counts, holder_of, link_weight, prefetch_item, tick_at
 from .popularity import MEDIUM, SLOW, raised
 from .purchases import count_purchase
 
@@ -39,11 +39,7 @@ def _tick_of(counts: Counts, user: Row, time: float) -> int:
         if totals["ticks"] % TICKS_PER_MARK == 0:
             counts.marks[high + 1] = totals["clock"]
         return totals["ticks"]
-    low = 0
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if counts.marks[middle] <= time else (low, middle)
-    return low * TICKS_PER_MARK
+    return tick_at(counts, time)
 
 
 @inlined

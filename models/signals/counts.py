@@ -62,6 +62,16 @@ def link_weight(tick: int) -> float:
 
 
 @inlined
+def tick_at(counts: Counts, time: float) -> int:
+    """The tick that the stream had at that time, rounded down to a mark."""
+    low, high = 0, counts.totals[0]["ticks"] // TICKS_PER_MARK + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if counts.marks[middle] <= time else (low, middle)
+    return low * TICKS_PER_MARK
+
+
+@inlined
 def holder_of(counts: Counts, user: int) -> int:
     """The number that a user's pairs are kept under."""
     return user + counts.users[user]["holder"]

@@ -25,7 +25,7 @@ from nextedge.models.recommending.reasons import REASONS
 from nextedge.models.state.state import State
 from nextedge.storage.catalogue.catalogue import Selection
 from nextedge.storage.catalogue.terms import Condition
-from nextedge.storage.log.records import Item, Items
+from nextedge.storage.log.records import Events, Item, Items
 from nextedge.storage.log.store import Position
 
 ITEMS = 1_500
@@ -97,3 +97,17 @@ def test_a_boost_lets_in_an_item_that_nobody_likes_yet(recommender):
     assert unliked.argmax() in [
         each.item for each in recommender.fill(Slot(Query(), NO_ITEMS, 10), Rules("for-you", boost), FIRST_PAGE)
     ]
+
+
+def test_a_new_item_leans_towards_other_new_ones():
+    state, hats, others = State(), ["old", "older", "new", "newer"], [f"other{n % 50}" for n in range(40_000)]
+    state.shared.apply(Position(), Items([Item(item, "hat" if item in hats else item) for item in hats + others[:50]]))
+    items = ["older", *["old"] * 60, *others, "new", "newer"]
+    state.shared.apply(Position(), Events([f"u{n}" for n in range(len(items))], items, 1e4 + np.arange(len(items))))
+    state.advance()
+
+    def first_for(item):
+        slot = Slot(Query(), np.array([state.graph.items.find(item)], np.int32), 1)
+        return state.graph.items.names[Recommender(Ranker(state)).fill(slot, Rules("similar"), FIRST_PAGE)[0].item]
+
+    assert (first_for("older"), first_for("newer")) == ("old", "new")

@@ -81,7 +81,7 @@ def test_a_click_on_the_map_shows_an_items_neighbours_and_a_walk(page, shop):
     ActionChains(page.driver, duration=0).move_to_element(page.find(".point")).perform()
     title = page.until(lambda: page.texts(".tip:not([hidden]) strong"))[0]
     ActionChains(page.driver, duration=0).click().perform()
-    page.shows(f"Nearest to {title}")
+    page.shows(f"Similar to {title}")
     nearest = shop.get("/v1/similar", item=title.lower().replace(" ", "-"), k=6, metadata=True)["items"]
     assert page.texts(".ranked a") == [entry["metadata"]["title"] for entry in nearest]
     page.until(lambda: page.texts(".walk a")[:1] == [title])
@@ -131,7 +131,7 @@ def test_a_read_key_shows_everything_and_markup_stays_text(page, tmp_path):
         assert not page.texts("main img, main a[href='/x']")
 
         page.click(MARKUP)
-        page.shows(f"Nearest to {MARKUP}")
+        page.shows(f"Similar to {MARKUP}")
         page.shows(MARKUP, ".legend li")
         page.settle()
         assert not page.texts("main img, main a[href='/x']")
