@@ -3,16 +3,20 @@ BIN := .venv/bin
 # The tests start Python hundreds of times, and compiling torch anew takes seconds each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-bounds lint setup lock
+.PHONY: demo test test-models test-service lint setup lock
 
 demo: setup  ## a made-up shop, trained and served
 	$(BIN)/nextedge demo
 
 test: setup
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(MAKE) --no-print-directory -j2 test-models test-service
 
-test-bounds: setup  ## the models' tests, with kernels that check each index; graph networks have no kernel
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -p no:cacheprovider tests/models --ignore tests/models/graphnets
+test-models: setup  ## with kernels that check each index
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -p no:cacheprovider tests/models
+
+test-service: setup  ## all other tests, with the kernels that users run. Those are compiled once, and not by each worker
+	$(BIN)/python -c 'from nextedge.service.engine.warmup import compile_kernels; compile_kernels()'
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/models
 
 lint: setup
 	$(BIN)/ruff check .

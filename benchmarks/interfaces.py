@@ -80,6 +80,20 @@ def _calls(server: Server) -> Calls:
         "predict, history of 20": lambda: post("/v1/predict", {"history": items[:20]}),
         "predict/batch, 100 users": lambda: post("/v1/predict/batch", {"users": users}),
         "predict/sequence, n=5": lambda: post("/v1/predict/sequence", {"user": user(), "n": 5}),
+        **{
+            f"recommend, {kind}": lambda kind=kind: get("/v1/recommend", scenario=kind, user=user())
+            for kind in ("for-you", "buy-again", "trending", "new")
+        },
+        "recommend, similar": lambda: get("/v1/recommend", scenario="similar", items=item(), user=user()),
+        "recommend, together": lambda: get("/v1/recommend", scenario="together", items=item()),
+        "recommend, together, cart of 16": lambda: post("/v1/recommend", {"scenario": "together", "items": items[:16]}),
+        "recommend, k=1,000": lambda: get("/v1/recommend", user=user(), k=1_000),
+        "recommend, new rules each time": lambda: post(
+            "/v1/recommend", {"user": user(), "boost": [{"categories": [category], "by": 1 + random.random()}]}
+        ),
+        "audience of 100": lambda: get("/v1/audience", item=item(), k=100),
+        "export a user": lambda: get("/v1/users/export", user=user()),
+        "scenarios": lambda: get("/v1/scenarios"),
         "trending": lambda: get("/v1/trending"),
         "similar items": lambda: get("/v1/similar", item=item()),
         "similar users": lambda: get("/v1/similar", user=user()),
@@ -91,6 +105,8 @@ def _calls(server: Server) -> Calls:
         "models": lambda: get("/v1/models"),
         "metrics": lambda: get("/metrics"),
         "client: predict": lambda: client.predict(user()),
+        "client: recommend": lambda: client.recommend(user=user()),
+        "write: scenario": lambda: call("PUT", "/v1/scenarios", {"name": "home", "max_per": {"category": 3}}),
         "write: event": lambda: post("/v1/events", {"user": user(), "item": item()}),
         "write: Segment track": lambda: post("/v1/track", track()),
         "write: label": lambda: post("/v1/labels", {"user": user(), "label": 0}),
@@ -129,6 +145,7 @@ def _commands(data: Path, name: str, folder: Path) -> dict[str, float]:
         "train": ["train"],
         "export events": ["export", "events", "--out", folder / "events.parquet"],
         "export embeddings": ["export", "embeddings", "--out", folder / "vectors.parquet"],
+        "recommend": ["recommend", "--out", folder / "lists.parquet"],
         "compact": ["compact"],
         "check": ["check"],
         "backup": ["backup", folder / f"{name}.backup"],

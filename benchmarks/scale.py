@@ -110,10 +110,19 @@ def _costs(events: int, folder: Path) -> Costs:
     return Costs(trainer, memory, *activations, 1 / ingest, 1 / predict, replay, restore, cold_start, warm_start)
 
 
+def _lists_row(store: Path, predict: float) -> Row:
+    seconds = timed(lambda: run("recommend", "--out", store / "lists.parquet", store=store))
+    users = pl.read_parquet(store / "lists.parquet")["user"].n_unique()
+    figures = f"{users / seconds:,.0f} lists/s", f"predict under load: {1 / predict:,.0f}", users / seconds * predict
+    return Row(f"The whole `nextedge recommend`, {users:,} users", *figures, "≥ 2×")
+
+
 def measure(data: Path | None = None) -> Iterator[Row]:
     compile_kernels()
     with TemporaryDirectory() as folder:
-        small, large = _costs(1_000_000, Path(folder)), _costs(10_000_000, Path(folder))
+        small = _costs(1_000_000, Path(folder))
+        yield _lists_row(Path(folder, "1000000"), small.predict)
+        large = _costs(10_000_000, Path(folder))
     for work, field in (("server", "server"), ("trainer", "trainer")):
         figure, baseline = getattr(large, field), getattr(small, field)
         yield Row(

@@ -86,7 +86,6 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         )
         sys.setswitchinterval(0.0001)  # a rebuild on another thread must not keep requests waiting for the GIL
         gc.freeze()
-        gc.set_threshold(20_000)  # a batch of events is thousands of short-lived objects, none in a cycle
         log.info("listening on %s", url_of(listener))
         _Server(config, listener).run([listener])
 

@@ -1,5 +1,6 @@
 """The `nextedge` command. Each command imports its libraries when it runs, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 
@@ -34,8 +35,11 @@ for command in *_STORE_COMMANDS, embed, classify, spread:
 def main() -> None:
     # Our matrices are small, and the threads of BLAS spin for seconds when a server has one of the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # imports, and batches of events, make thousands of objects that are in no cycle
     try:
         app()
     except (NextedgeError, OSError) as error:
         notes.print(f"error: {error}")
         sys.exit(1)
+    finally:
+        gc.freeze()  # or the exit would first look through all of torch's objects for cycles

@@ -10,7 +10,6 @@ from ...models.evaluation.protocol import cuts
 from ...models.graphnets.history.kinds import TrainingConfiguration
 from ...models.progress import Progress
 from ...models.state.version import Version
-from ...models.training.pipeline import train
 from ...storage.artifacts.registry import Registry
 from ...storage.errors import InputError
 from ...storage.feedback import Role
@@ -20,6 +19,7 @@ from ...storage.ledger.replay import settings_of
 from ...storage.log.locations import open_store
 from ...storage.log.records import Item, Items
 from .importing import parts_of
+lazy from ...models.training.pipeline import train
 
 
 def ledger_of(file: EventFile, roles: dict[str, Role], items: Iterable[Item] = ()) -> Ledger:

@@ -7,6 +7,7 @@ function or constant that the kernel takes from another file.
 import ast
 import logging
 import pickle
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,6 +21,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 from xxhash import xxh3_128
@@ -31,6 +33,7 @@ _FOLDER = "nextedge-kernels"
 _PACKAGE = __name__.partition(".")[0]
 _ROOT = Path(__file__).parents[__name__.count(".") - 1]
 _CHECKSUM_BYTES = 16
+_DEFINITION = re.compile(rb"\n\n(?:@|class |def |async def )")
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
 # Those of numba's settings that change the machine code.
 _SETTINGS = (
@@ -54,7 +57,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         self._sources = _hash_sources(Path(function.__code__.co_filename), function.__globals__["__package__"])
 
     def load_overload(self, arguments: tuple[Any, ...], context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that machine code needs of `context.refresh()`, which imports the compiler
         name = self._file_name(arguments, context.codegen())
         for folder in _folders():
             if compiled := _read(folder / name):
@@ -107,9 +110,8 @@ def _scan(path: Path, package: str) -> tuple[str, list[tuple[Path, str]]]:
 
 
 def _imported_names(source: bytes, package: str) -> Iterator[str]:
-    """Every dotted name that may be a module. Imports in a function are left out, since no kernel can see them."""
-    outside = (node for node in ast.parse(source).body if not isinstance(node, ast.FunctionDef | ast.ClassDef))
-    for node in (node for statement in outside for node in ast.walk(statement)):
+    """Every dotted name that may be a module, from above the first definition, where ruff keeps a module's imports."""
+    for node in ast.walk(ast.parse(_DEFINITION.split(source, 1)[0])):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

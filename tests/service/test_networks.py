@@ -84,13 +84,6 @@ def test_answers_outlast_a_snapshot_and_a_replay(served):
     assert "replaying the log instead" not in served.log
 
 
-def test_a_server_trains_the_encoder_that_its_setting_names(tmp_path):
-    with Server(tmp_path / "store", encoder="attention") as server:
-        server.post("/v1/events", ring_events(40))
-        assert "with the attention encoder" in server.train()["message"]
-        assert len(server.predict(user="u0")) == 10
-
-
 def test_evaluate_takes_an_encoder(tmp_path):
     done = run("evaluate", write_csv(tmp_path / "ring.csv", ring_events(120)), "--json", "--encoder", "relation")
     assert "Encoder" in done.stderr

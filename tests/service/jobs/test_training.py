@@ -72,15 +72,18 @@ def test_a_retrain_under_live_traffic_fails_no_request_and_misses_no_event(train
         assert "cedar-tent" not in server.predict(user="customer-1", k=1_000)
 
 
-def test_a_server_says_why_it_skips_training_and_later_trains_by_itself(tmp_path):
-    with Server(tmp_path, auto_train="true", train_events=1_000) as server:
-        events = shop_events(1_100)
+def test_a_server_says_why_it_skips_training_and_later_trains_by_itself_with_its_encoder(tmp_path):
+    with Server(tmp_path, auto_train="true", train_events=300, encoder="attention") as server:
+        events = shop_events(330)
         server.post("/v1/events", events[:3])
         job = server.train()
         assert (job["state"], server.get("/v1/status")["model"]) == ("skipped", None)
         assert "there are 3" in job["message"]
         server.post("/v1/events", events[3:])
         assert eventually(lambda: server.get("/v1/status")["model"]) == "v1"
+        eventually(lambda: server.get("/v1/train")["state"] == "succeeded")
+        assert "with the attention encoder" in server.get("/v1/train")["message"]
+        assert len(server.predict(user=events[0]["user"])) == 10
 
 
 def test_a_replay_over_http_gives_the_figures_of_evaluate(tmp_path):
