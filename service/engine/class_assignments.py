@@ -66,7 +66,7 @@ class AssignmentCache:
 
     def __init__(self, live: LiveState) -> None:
         self._live, self._loading = live, asyncio.Lock()
-        self._held: dict[assignments.Kind, tuple[bytes | None, ClassAssignments | None]] = {}
+        self._held: dict[assignments.Kind, tuple[bytes, ClassAssignments | None]] = {}
 
     async def current(self, kind: assignments.Kind) -> ClassAssignments:
         """The latest assignments. They match the live graph until the caller next awaits."""

@@ -87,7 +87,9 @@ def set_aside(store: Store, findings: Findings, snapshots_in: Path | None, aside
     """
     aside.mkdir(mode=0o700, parents=True)
     copies = {f"record-{each.offset}.bin": each.payload for each in findings.damaged}
-    copies |= {name: store.get(name) or b"" for name in (f"{version}.safetensors" for version in findings.models)}
+    copies |= {
+        name: bytes(store.get(name) or b"") for name in (f"{version}.safetensors" for version in findings.models)
+    }
     for name, content in copies.items():
         with replacing(aside / name) as scratch:
             scratch.write_bytes(content)

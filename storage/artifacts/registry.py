@@ -50,11 +50,11 @@ def pack(tensors: Tensors, stored_format: int) -> bytes:
     return safetensors.numpy.save({**tensors, "stamp": np.array([stored_format, _checksum(tensors)], np.uint64)})
 
 
-def unpack(content: bytes, name: str, newest_format: int) -> Tensors:
+def unpack(content: bytes | memoryview, name: str, newest_format: int) -> Tensors:
     """Read-only views of `content`. The safetensors library would copy them all, and hold the GIL meanwhile."""
     try:
         start, tensors = _HEADER_START + int.from_bytes(content[:_HEADER_START], "little"), {}
-        for key, entry in json.loads(content[_HEADER_START:start]).items():
+        for key, entry in json.loads(bytes(content[_HEADER_START:start])).items():
             (first, end), kind = entry["data_offsets"], entry["dtype"]
             dtype = "?" if kind == "BOOL" else f"<{_KINDS[kind[0]]}{int(kind[1:]) // 8}"
             tensors[key] = np.frombuffer(memoryview(content)[start + first : start + end], dtype).reshape(

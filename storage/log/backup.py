@@ -57,7 +57,7 @@ def back_up(store: Store, path: Path) -> Contents:
         until = store.last().offset  # before the blobs are listed, so that they include the model it makes live
         for name in store.names():
             if name != _RESTORING and (content := store.get(name)) is not None:
-                write_frame(_BLOB, _Blob(name, content))
+                write_frame(_BLOB, _Blob(name, bytes(content)))
                 blobs += 1
         for page in pages(store, until=until):
             for (offset, _), payload in page:

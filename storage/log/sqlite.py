@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from ..errors import ConflictError, FormatError, InputError, UnavailableError, check_format
@@ -191,10 +192,11 @@ class SqliteStore:
         with self._failures(), replacing(self._blobs / name) as scratch:
             scratch.write_bytes(content)
 
-    def get(self, name: str) -> bytes | None:
+    def get(self, name: str) -> memoryview | None:
+        """In numpy's memory, which has huge pages. Freeing a model held as `bytes` would keep the GIL for 30 ms."""
         with self._failures():
             try:
-                return (self._blobs / name).read_bytes()
+                return np.fromfile(self._blobs / name, np.uint8).data.toreadonly()
             except FileNotFoundError:
                 return None
 

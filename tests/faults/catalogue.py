@@ -115,7 +115,7 @@ class Faults:
         """A server that cannot load the live model serves without one, and it cannot be activated."""
         server = self._random.choice(self._servers)
         live = server.get("/v1/status")["model"]
-        whole = self._store.get(f"{live}.safetensors")
+        whole = bytes(self._store.get(f"{live}.safetensors"))
         self._store.put(f"{live}.safetensors", self._damaged(whole))
         server.kill()
         (server.settings["snapshots"] / "snapshot.bin").unlink(missing_ok=True)

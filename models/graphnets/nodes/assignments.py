@@ -61,9 +61,9 @@ def save(store: Store, kind: Kind, facts: Facts, members: Assignments) -> None:
     store.put(f"classes.{kind}.json", msgspec.json.encode({"format": FORMAT, "edition": secrets.token_hex(8)}))
 
 
-def edition(store: Store, kind: Kind) -> bytes | None:
-    """Changes with every `save`."""
-    return store.get(f"classes.{kind}.json")
+def edition(store: Store, kind: Kind) -> bytes:
+    """Changes with every `save`, and is empty before the first."""
+    return bytes(store.get(f"classes.{kind}.json") or b"")
 
 
 def load(store: Store, kind: Kind) -> tuple[Facts, Assignments] | None:

@@ -80,7 +80,7 @@ def test_an_erased_user_is_gone_at_once_and_for_good(served):
     run("compact", store=served.store)
     assert (status(served, user=user), len(members(served, "user", "coffee"))) == (404, 19)
     assert digests([user])[0] not in assignments.load(store, "user")[1].digests
-    assert not any(b"drinker" in store.get(name) for name in store.names())
+    assert not any(b"drinker" in bytes(store.get(name)) for name in store.names())
     store.close()
 
     classify(served, "--labels", served.store.parent / "labels.csv")
