@@ -41,5 +41,3 @@ def main() -> None:
     except (NextedgeError, OSError) as error:
         notes.print(f"error: {error}")
         sys.exit(1)
-    finally:
-        gc.freeze()  # or the exit would first look through all of torch's objects for cycles
