@@ -45,11 +45,8 @@ def evaluate(
     ranks, shown = _answer(ledger, list(versions.values()), trained, queries, k, progress)
 
     asked, early = np.array([q.edge for q in queries]), np.array([q.early for q in queries])
-    splits, users, catalogue = (
-        _splits(graph, asked),
-        graph.edges.user[asked],
-        max(int(graph.edges.item[:stop].max()) + 1, len(graph.items) * bool(graph.catalogue.metadata)),
-    )
+    splits, users = _splits(graph, asked), graph.edges.user[asked]
+    catalogue = max(int(graph.edges.item[:stop].max()) + 1, len(graph.items) * bool(graph.catalogue.metadata))
     results: dict[str, Any] = {}
     for when, name in enumerate(QUERY_TIMES):
         results[name] = {

@@ -24,13 +24,10 @@ def audience(ranker: Ranker, item: int, count: int) -> tuple[Ints, Floats]:
     state, graph = ranker.state, ranker.state.graph
     related, weights = [np.array([item], np.int32)], [np.array([2.0])]
     for found in similar_to(ranker, Query(), item), together(ranker, Slot(Query(), related[0], 0)):
-        top = best(
-            found.scores * (state.signals.counts.items["people"][found.items] > 0) * (found.items != item), _RELATED
-        )
-        related, weights = (
-            [*related, found.items[top]],
-            [*weights, (found.scores[top] / found.scores[top].max(initial=1e-9)) ** 2 / 2],
-        )
+        liked_others = (state.signals.counts.items["people"][found.items] > 0) & (found.items != item)
+        top = best(found.scores * liked_others, _RELATED)
+        related.append(found.items[top])
+        weights.append((found.scores[top] / found.scores[top].max(initial=1e-9)) ** 2 / 2)
     lists = [state.signals.by_item.of(each)[-_EVENTS:] for each in np.concatenate(related).tolist()]
     edges, sources = np.concatenate(lists), np.repeat(np.arange(len(lists)), list(map(len, lists)))
     fades = 1 / (1 + (state.signals.applied - edges) / (_HALF_LIFE * state.signals.applied + 1))

@@ -108,13 +108,11 @@ class RecommendationTopic(Topic):
 
 def _shown_before(cursor: str | None) -> bytes:
     """A cursor holds the `short_digests` of all earlier pages, so that any server can go on from it at any time."""
+    if not cursor:
+        return b""
     with suppress(ValueError):
-        if (
-            not len(
-                shown := base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True) if cursor else b""
-            )
-            % 4
-        ):
+        shown = base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True)
+        if len(shown) % 4 == 0:
             return shown
     raise InputError("cursor: it is not one that a reply gave")
 
