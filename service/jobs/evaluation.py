@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import closing
-from itertools import islice
+from itertools import batched
 
 import msgspec
 
@@ -28,8 +28,7 @@ def ledger_of(file: EventFile, roles: dict[str, Role], items: Iterable[Item] = (
     ledger.graph.set_feature_length(file.feature_length)
     for part in parts_of(file.whole):
         ledger.enter(part)
-    rest = iter(items)
-    while some := list(islice(rest, 4_096)):  # less their stock, which is today's and not that of the events' time
+    for some in batched(items, 4_096, strict=False):  # less their stock, which is today's, and not as it was then
         ledger.enter(Items([msgspec.structs.replace(item, available=None, hidden=None) for item in some]))
     return ledger
 

@@ -60,10 +60,8 @@ class AccessRequestTopic(RiskTopic, ClassTopic, VectorTopic):
             node, member = Node(user=user), None
             with suppress(NotFoundError):
                 member = await self.class_of(node)
-            risk, embeddings = (
-                await self.get_risk(RiskQuery(user=user)),
-                await self.embeddings(EmbeddingsQuery(user=user)),
-            )
+            risk = await self.get_risk(RiskQuery(user=user))
+            embeddings = await self.embeddings(EmbeddingsQuery(user=user))
             held["scores"] = HeldScores(
                 state_change=risk["state_change"], churn=risk["churn"], classified_as=member, embeddings=embeddings
             )
