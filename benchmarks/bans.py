@@ -33,7 +33,7 @@ def load(folder, name):
 
 
 def embedded(graph, stop):
-    return Embedder(graph, stop, 0).fit(stop, silent)
+    return Embedder(graph, stop, "cpu", 0).fit(stop, silent)
 
 
 def print_aucs(scores, outcomes, users):

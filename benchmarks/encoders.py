@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 from nextedge.models.evaluation import metrics
-from nextedge.models.evaluation.protocol import cuts
 from nextedge.models.evaluation.queries import ask, at_own_time, targets_in
+from nextedge.models.evaluation.stream import cuts
 from nextedge.models.graphnets.history.kinds import ENCODERS, TrainingConfiguration
 from nextedge.models.ranking.pipeline import Ranker
 from nextedge.models.state.state import State
@@ -28,7 +28,7 @@ def trained(ledger, stop, encoder):
 
 def answer(ledger, version, edges):
     """Each event's rank, and the median time of a ranking in microseconds."""
-    ranker, ranks, times = Ranker(State.of(ledger, version)), [], []
+    ranker, ranks, times = Ranker(State.of(ledger, version, cuts(ledger.graph.size, False)[0])), [], []
     for _, query, item in ask([ranker.state], at_own_time(edges)):
         started = time.thread_time()
         ranked = ranker.rank(query, metrics.DEPTH).items

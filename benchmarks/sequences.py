@@ -9,8 +9,8 @@ from typing import get_args
 
 import numpy as np
 
-from nextedge.models.evaluation.protocol import cuts
 from nextedge.models.evaluation.queries import ask, at_own_time
+from nextedge.models.evaluation.stream import cuts
 from nextedge.models.graphnets.history.histories import Histories
 from nextedge.models.graphnets.history.kinds import TrainingConfiguration
 from nextedge.models.ranking.pipeline import Ranker
@@ -50,7 +50,7 @@ def main():
         version = train(ledger, trained, None, networks=TrainingConfiguration(sequence=True)).version
         edges, truths = futures(ledger.graph, start, stop)
         for method in get_args(Method):
-            shares, seconds = measure(State.of(ledger, version), method, edges, truths)
+            shares, seconds = measure(State.of(ledger, version, trained), method, edges, truths)
             figures = " | ".join(f"{share:.3f}" for share in shares)
             print(f"| {name} | {method} | {figures} | {1e3 * seconds:.1f} ms |", flush=True)
 

@@ -96,7 +96,15 @@ def _training_row(seconds: float, data: Path) -> Row:
     work, figure = "The whole `nextedge train`, ml-100k", f"{seconds:.1f} s"
     if "PEERS_PYTHON" not in os.environ:
         return Row(work, figure, "not run: PEERS_PYTHON is not set", None, "≥ 10×")
-    command = [os.environ["PEERS_PYTHON"], "-m", "benchmarks.peers.sasrec", data, "--sets", "ml-100k", "--time-only"]
+    command = [
+        os.environ["PEERS_PYTHON"],
+        "-m",
+        "benchmarks.peers.transformers",
+        data,
+        "--sets",
+        "ml-100k",
+        "--time-only",
+    ]
     short, long = (timed(partial(subprocess.check_output, [*command, "--epochs", str(epochs)])) for epochs in (1, 6))
     peer = short + 99 * (long - short) / 5
     return Row(work, figure, f"SASRec, 100 epochs, extrapolated from 1 and 6: {peer:.0f} s", peer / seconds, "≥ 10×")

@@ -33,7 +33,7 @@ def trained(ledger: Ledger, validation: bool) -> tuple[Recommender, int, int]:
     """A recommender that has seen the training events, and the range of the test events."""
     size = ledger.graph.size
     start, stop = (size * 8 // 10, size * 9 // 10) if validation else (size * 9 // 10, size)
-    state = State.of(ledger, train(ledger, start, None).version)
+    state = State.of(ledger, train(ledger, start, None).version, start)
     state.advance(start)
     return Recommender(Ranker(state)), start, stop
 

@@ -7,7 +7,9 @@ import numpy as np
 from ..storage.compute.arrays import Floats, Ints, Longs
 from ..storage.compute.simd import LANES
 
+CTDNE_WIDTH = LANES
 NEIGHBOURS = 16
+FIRST_SQUARE = 0.1  # Adagrad's sum for an item that has had no step yet
 
 
 class StaticEmbeddings(NamedTuple):
@@ -18,12 +20,14 @@ class StaticEmbeddings(NamedTuple):
     users: Floats  # CTDNE, unit length
     items: Floats  # CTDNE, unit length
     tuned: Floats  # the items' vectors as JODIE's training left them
+    squares: Floats  # Adagrad's sum for each of those
     neighbours: Ints  # [1 + items, NEIGHBOURS]: the rows nearest by CTDNE
 
 
-def no_static_embeddings() -> StaticEmbeddings:
-    none, zero = np.zeros(0, np.int64), np.zeros((1, LANES), np.float32)
-    return StaticEmbeddings(none, none, zero, zero, zero, np.zeros((1, NEIGHBOURS), np.int32))
+def no_static_embeddings(width: int = LANES) -> StaticEmbeddings:
+    none, zero = np.zeros(0, np.int64), np.zeros((1, CTDNE_WIDTH), np.float32)
+    tuned, squares = np.zeros((1, width), np.float32), np.full(1, FIRST_SQUARE, np.float32)
+    return StaticEmbeddings(none, none, zero, zero, tuned, squares, np.zeros((1, NEIGHBOURS), np.int32))
 
 
 def rows_of(known: Longs, wanted: Longs) -> Ints:
@@ -34,10 +38,14 @@ def rows_of(known: Longs, wanted: Longs) -> Ints:
     return ((places + 1) * (known.take(places, mode="clip") == wanted)).astype(np.int32)
 
 
-def hash_embeddings(digests: Longs) -> Floats:
-    """Nearly orthogonal vectors from the digests' bits, which tell apart the items that training has not seen."""
-    bits = np.unpackbits(digests.view(np.uint8)).reshape(-1, LANES)
-    return (bits.astype(np.float32) - np.float32(0.5)) * np.float32(0.125)
+def hash_embeddings(digests: Longs, width: int) -> Floats:
+    """Nearly orthogonal vectors from the digests' bits, which tell apart the items that training has not seen.
+
+    They fill the last 64 of `width` columns.
+    """
+    vectors, bits = np.zeros((len(digests), width), np.float32), np.unpackbits(digests.view(np.uint8)).reshape(-1, 64)
+    vectors[:, -64:] = (bits - np.float32(0.5)) * np.float32(0.125)
+    return vectors
 
 
 def without_users(statics: StaticEmbeddings, digests: Longs) -> StaticEmbeddings:

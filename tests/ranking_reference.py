@@ -210,16 +210,17 @@ class Reference:
     def of_jodie(self, items):
         """For each of `items`."""
         state, weights, recent = self.state, self.state.version.jodie, self.items[:64]
-        dynamic, static, rows = state.jodie.vectors.items, state.jodie.vectors.statics, state.jodie.vectors.item_rows
+        dynamic, keys, rows = state.jodie.vectors.items, state.jodie.vectors.keys, state.jodie.vectors.item_rows
+        static = keys - weights.gain * dynamic
         ctdne, pairs = state.version.statics.items[rows], [self.of_pair(item) for item in recent]
         low, high, centre, scale = weights.scaling[:, USER_GAP]
         gap = (np.clip(math.log1p(self.at - (self.events[0].time if recent else 0)), low, high) - centre) * scale
         user = state.user_vector(self.user)[0] * (1 + weights.drift[0] * gap)
         taste = state.version.statics.users[state.jodie.vectors.user_rows[self.user]]
         last_dynamic, last_static, last_ctdne = (table[recent[:1]].sum(0) for table in (dynamic, static, ctdne))
-        inputs = np.concatenate([user, last_dynamic, last_static, taste, [1]])
-        predicted, stay = inputs @ weights.predictor, inputs @ weights.stay.ravel()[: len(inputs)]
-        scores = (static + weights.gain * dynamic) @ predicted
+        inputs = np.concatenate([user, keys[recent[:1]].sum(0), taste, [1]])
+        predicted, stay = inputs @ weights.predictor, inputs @ weights.stay
+        scores = keys @ predicted
 
         def mean(table, recency):
             fades = np.array([pair[recency] for pair in pairs])
@@ -231,8 +232,14 @@ class Reference:
         active = [item for item in range(len(state.graph.items)) if self.nodes[item]["events"]]
         best = max(with_popularity(item) + math.log(self.seen_odds) * (item in self.items) for item in active)
         long_term, short_term = mean(static, "pair_long_term"), mean(ctdne, "pair_short_term")
+        lengths = np.sqrt((static**2).sum(1) + 1e-6)
+        directions = static / lengths[:, None]
         for item in items:
             yield {
+                "static_length": lengths[item],
+                "cosine_predicted": directions[item] @ predicted / np.sqrt(predicted @ predicted + 1e-6),
+                "cosine_last": directions[item] @ directions[recent[:1]].sum(0),
+                "cosine_recent": directions[item] @ mean(directions, "pair_short_term"),
                 "jodie": scores[item],
                 "jodie_gap": with_popularity(item) - best,
                 "jodie_stay": stay * (recent[:1] == [item]),

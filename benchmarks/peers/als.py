@@ -36,7 +36,9 @@ def fit(log: Log, training_half_life: float, **settings: float) -> AlternatingLe
     return model
 
 
-def score(model: AlternatingLeastSquares, half_life: float, histories: list[np.ndarray]) -> np.ndarray:
+def score(
+    model: AlternatingLeastSquares, half_life: float, histories: list[np.ndarray], _moments: list[np.ndarray]
+) -> np.ndarray:
     rows = np.repeat(np.arange(len(histories)), [len(history) for history in histories])
     ages = np.concatenate([np.arange(len(history))[::-1] for history in histories]) / half_life
     kept = ages <= HALF_LIVES_KEPT

@@ -21,8 +21,8 @@ EXCLUSIONS = (0, 1, 5, 20, np.inf)
 BATCH = 250
 
 Settings = dict[str, Any]
-Scorer = Callable[[list[np.ndarray]], np.ndarray]
-"""From histories (item codes, oldest first, none empty) to scores of shape (histories, trained items)."""
+Scorer = Callable[[list[np.ndarray], list[np.ndarray]], np.ndarray]
+"""Scores (histories, trained items), from histories (item codes, oldest first, none empty) and their `Log.moments`."""
 
 
 class Log:
@@ -35,17 +35,25 @@ class Log:
         self.name = name
         self.users = pd.factorize(table["user"])[0]
         self.items = pd.factorize(table["item"])[0]
+        self.times = table["timestamp"].to_numpy()
         self.train, self.middle, self.test = np.split(np.arange(len(table)), np.array([8, 9]) * len(table) // 10)
         self.trained_items = int(self.items[self.train].max()) + 1
         self.tuning = np.sort(np.random.default_rng(SEED).permutation(self.middle)[:TUNING_EVENTS])
         by_user = pd.Series(self.items).groupby(self.users)
         self.history_lengths = by_user.cumcount().to_numpy()
-        self._sequences = {user: self.items[events] for user, events in by_user.indices.items()}
+        self._events = by_user.indices
 
     def history(self, event: int) -> np.ndarray:
         """The items of this user's earlier events, oldest first, less those that training never saw."""
-        items = self._sequences[self.users[event]][: self.history_lengths[event]]
-        return items[items < self.trained_items]
+        return self.items[self._earlier(event)]
+
+    def moments(self, event: int) -> np.ndarray:
+        """The times of those, and then the event's own."""
+        return self.times[np.append(self._earlier(event), event)]
+
+    def _earlier(self, event: int) -> np.ndarray:
+        events = self._events[self.users[event]][: self.history_lengths[event]]
+        return events[self.items[events] < self.trained_items]
 
 
 class Trial(NamedTuple):
@@ -94,7 +102,8 @@ def _scored(log: Log, events: np.ndarray, scorer: Scorer) -> Iterator[tuple[int,
         histories = enumerate(map(log.history, events[start : start + BATCH]), start)
         warm = {row: history for row, history in histories if len(history)}
         if warm:
-            yield from zip(warm, warm.values(), scorer(list(warm.values())), strict=True)
+            scores = scorer(list(warm.values()), [log.moments(events[row]) for row in warm])
+            yield from zip(warm, warm.values(), scores, strict=True)
 
 
 def validate(log: Log, settings: Settings, scorer: Scorer) -> Trial:

@@ -7,10 +7,11 @@ from ...storage.compute.dense import dot
 from ...storage.compute.kernels import kernel
 from ...storage.compute.top_k import insert
 from ..ranking.history_features import HistoryFeatures, cooccurrence_share, row_of
-from ..ranking.jodie_model import MEAN_CTDNE, USER_CTDNE, EncodedUser, ItemVectors, jodie_score
+from ..ranking.jodie_model import MEAN_CTDNE, USER_CTDNE, EncodedUser, ItemVectors, jodie_score, log_popularity
 from ..ranking.pipeline import Ranker
+from ..ranking.query import NO_ITEMS, Query
 from ..signals.counts import Counts
-from ..signals.popularity import MEDIUM, SLOW
+from ..signals.popularity import MEDIUM
 
 NAMES = "jodie", "ctdne", "recency", "transition", "cooccurrence", "trending"
 _JODIE, _CTDNE, _RECENCY, _TRANSITION, _COOCCURRENCE, _TRENDING = range(len(NAMES))
@@ -22,9 +23,11 @@ class Baselines:
     def __init__(self, ranker: Ranker, k: int) -> None:
         self._ranker, self._k, self._scores = ranker, k, np.zeros((len(NAMES), len(ranker.state.graph.items)))
 
-    def rank(self, item: int) -> tuple[Ints, Ints]:
+    def rank(self, query: Query, item: int) -> tuple[Ints, Ints]:
         """For the ranker's last query: each baseline's rank of `item`, and its best k items, padded with -1."""
         ranker, jodie = self._ranker, self._ranker.jodie
+        if not ranker.state.version.ranks_by_embeddings:
+            jodie.retrieve(ranker.search(query._replace(candidates=NO_ITEMS)), query)
         ranks, best = np.zeros(len(NAMES), np.int32), np.full((len(NAMES), self._k), -1, np.int32)
         _score(ranker.history, ranker.state.signals.counts, jodie.user, jodie.item_vectors(), self._scores)
         _rank(self._scores, item, ranks, best, np.empty(self._k))
@@ -42,8 +45,8 @@ def _score(history: HistoryFeatures, counts: Counts, user: EncodedUser, items: I
             scores[:, item] = -np.inf
             continue
         trending = node["medium"] - totals["ticks"] / MEDIUM
-        taste = dot(user.vectors, USER_CTDNE, items.ctdne, row) + dot(user.vectors, MEAN_CTDNE, items.ctdne, row)
-        scores[_JODIE, item] = jodie_score(user, items, item) + node["slow"] - totals["ticks"] / SLOW
+        taste = dot(user.ctdne, USER_CTDNE, items.ctdne, row) + dot(user.ctdne, MEAN_CTDNE, items.ctdne, row)
+        scores[_JODIE, item] = jodie_score(user, items, item) + log_popularity(user, node, totals["ticks"])
         scores[_CTDNE, item] = taste + _TIE_BREAK * trending
         scores[_RECENCY, item] = _SEEN_FIRST - linked["past"] if linked["past"] else trending
         scores[_TRANSITION, item] = linked["next"] + _TIE_BREAK * trending
@@ -55,7 +58,7 @@ def _score(history: HistoryFeatures, counts: Counts, user: EncodedUser, items: I
         last, others = history.past[1]["item"], 1e-300
         for item in range(scores.shape[1]):
             others += np.exp(scores[_JODIE, item]) if item != last else 0.0
-        scores[_JODIE, last] = np.log(others) + user.logits[0]["stay"] - penalty
+        scores[_JODIE, last] = np.log(others) + user.summary[0]["stay"] - penalty
 
 
 @kernel

@@ -21,15 +21,16 @@ class EvaluationQuery(NamedTuple):
 
 def targets_in(graph: Graph, start: int, stop: int, most: int, seed: int = 0) -> Ints:
     """The edges of a target type in this range, low ratings among them, or a random `most` of them, in order."""
-    return _some(start + np.flatnonzero(graph.type_roles[graph.edges.type[start:stop]] == TARGET), most, seed)
+    return sampled(start + np.flatnonzero(graph.type_roles[graph.edges.type[start:stop]] == TARGET), most, seed)
 
 
 def likes_in(graph: Graph, start: int, stop: int, most: int, seed: int = 0) -> Ints:
     """The same without low ratings. These are what a ranker is trained and judged on."""
-    return _some(start + np.flatnonzero(graph.edges.role[start:stop] == TARGET), most, seed)
+    return sampled(start + np.flatnonzero(graph.edges.role[start:stop] == TARGET), most, seed)
 
 
-def _some(edges: Indexes, most: int, seed: int) -> Ints:
+def sampled(edges: Indexes, most: int, seed: int = 0) -> Ints:
+    """All of them, or a random `most`, in order."""
     if len(edges) > most:
         edges = np.sort(np.random.default_rng(seed).choice(edges, most, replace=False))
     return edges.astype(np.int32)

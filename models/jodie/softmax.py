@@ -1,134 +1,134 @@
-"""The sampled softmax of a batch, with its gradients, in one pass that never lays out the keys of all lanes."""
+"""The softmax over very many items, relative to how popular each was at the time.
 
-from typing import Any, NamedTuple
+An item's logit is its score plus the log of its popularity, which is given and not learned. A score therefore says how
+much likelier an item is than its popularity suggests, and whoever ranks by it adds today's popularity back.
+"""
+
+from concurrent.futures import Executor
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ...storage.compute.arrays import Floats, Ints, zeros
-from ...storage.compute.dense import add_outer, multiply
-from ...storage.compute.kernels import inlined, kernel
-from ...storage.compute.simd import LANES, Lanes, exp, load, prefetch_row, splat, store, total
+from ...storage.compute.arrays import Floats, Ints, Mask
+from ...storage.compute.kernels import kernel
+from ...storage.feedback import TARGET
+from ..signals.popularity import SLOW
+from .window import Window
 
-LANE, NEGATIVES = 32, 2 * LANES
-
-
-class Choices(NamedTuple):
-    """For each lane, `LANE` events and the `NEGATIVES` wrong items that they share."""
-
-    keys: Ints  # [lanes, LANE + NEGATIVES]: rows of the static vectors, for the right items and then the wrong ones
-    states: Floats
-    state_rows: Ints  # like `keys`, for the dynamic vectors in `states`
-    lasts: Ints  # for each event, a static row that does not count as wrong
-    worth: Floats  # for each event, the weight of its loss
+NEGATIVES = 1_024  # a catalogue that is no larger is taken whole
+LASTING = 0.3  # of an item's share of all events, which its popularity keeps
+_FLATTENING = 0.75  # the power of an item's events by which it is drawn
+_PERIOD, _PERIODS, _CELLS = 4_000, 128, 1 << 25  # events; the most periods, and the most entries of their table
+_RULED_OUT, _SEEN = -1e4, 400  # a logit; how many of a user's last events rule their items out
+_CHUNK = 256  # events, whose logits stay in the cache
 
 
-class Softmax(torch.autograd.Function):
-    """The weighted loss of `predicted` [events, 64] against keys that are static + gain·dynamic."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, predicted: torch.Tensor, statics: torch.Tensor, gain: torch.Tensor, choices: Choices
-    ) -> torch.Tensor:
-        inputs = _Parts(predicted.detach().numpy(), statics.detach().numpy(), gain.detach().numpy())
-        ctx.gradients = _Parts._make(zeros(part.shape, np.float32) for part in inputs)
-        return torch.tensor(_contrast(inputs, choices, _new_work(), ctx.gradients))
-
-    @staticmethod
-    def backward(ctx: Any, *given: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return *(torch.from_numpy(gradient).mul_(given[0]) for gradient in ctx.gradients), None
+class Negatives(NamedTuple):
+    events: Ints  # an event of each item, just before which its dynamic vector is read
+    columns: Ints  # for each of the window's items, one more than its place among those, or 0
+    offsets: Floats  # [periods, 1 + negatives]: log popularity, less the log of the chance of being drawn
 
 
-class _Parts(NamedTuple):
-    predicted: Floats
-    statics: Floats
-    gain: Floats
+class Questions(NamedTuple):
+    """For each of a window's events."""
+
+    items: Ints
+    periods: Ints
+    offsets: Floats  # the log popularity of its own item, without this event
+    novel: Mask  # whether it is its user's first on that item
+    places: Ints  # in `earlier`
+    earlier: Ints  # the items of all events, by user and then by time
+    depths: Ints  # how many events its user had before
 
 
-class _Work(NamedTuple):
-    """For one lane. Its events that count are moved up to the first rows."""
+class Softmax:
+    def __init__(self, window: Window, random: np.random.Generator) -> None:
+        edges, count, self._random = window.edges, len(window), random
+        self._by_item, self._events = np.argsort(edges.item, kind="stable").astype(np.int32), np.bincount(edges.item)
+        self._starts, liked = self._events.cumsum() - self._events, edges.role == TARGET
+        periods = np.arange(count) * max(1, min(count // _PERIOD, _PERIODS, _CELLS // len(self._events))) // count
+        self._popularity = _popularity(edges.item[liked], periods[liked], periods[-1] + 1, len(self._events))
+        self._chances = _chances_of_being_drawn(self._events**_FLATTENING)
+        novel, places = np.zeros(count, np.bool_), window.by_user.argsort().astype(np.int32)
+        novel[np.unique(edges.user.astype(np.int64) << 32 | edges.item, return_index=True)[1]] = True
+        offsets = np.log(np.maximum(self._popularity[periods, edges.item] - 1, np.float32(0.01)))
+        depths = (places - edges.user[window.by_user].searchsorted(edges.user)).astype(np.int32)
+        earlier = edges.item[window.by_user]
+        self.questions = Questions(edges.item, periods.astype(np.int32), offsets, novel, places, earlier, depths)
 
-    places: Ints  # where each of them was
-    in_order: Ints  # 0, 1, 2, …
-    predicted: Floats
-    wrong: Floats  # the keys of the wrong items, and later their gradients
-    transposed: Floats  # the same keys
-    pushes: Floats  # [LANE, NEGATIVES]: the wrong logits, and later their gradients
-    pulls: Floats  # the gradients at `predicted` through the wrong logits
+    def draw(self) -> Negatives:
+        """Systematic sampling, which takes no item twice."""
+        ends = self._chances.cumsum()
+        items = np.unique(ends.searchsorted(np.arange(self._random.random(), ends[-1])))
+        events = self._by_item[self._starts[items] + self._random.integers(self._events[items])]
+        columns, offsets = np.zeros(len(ends), np.int32), np.zeros((len(self._popularity), 1 + len(items)), np.float32)
+        columns[items] = np.arange(1, 1 + len(items))
+        np.log(self._popularity.take(items, 1) / self._chances[items].astype(np.float32), offsets[:, 1:])
+        return Negatives(events, columns, offsets)
+
+    def surrogate(
+        self,
+        events: Ints,
+        worth: Tensor,
+        predicted: Tensor,
+        keys: Tensor,
+        wrong: Tensor,
+        drawn: Negatives,
+        on: Executor,
+    ) -> Tensor:
+        """A number whose gradients are those of the events' cross-entropies, summed with the weights `worth`.
+
+        `keys` are those of the events' own items, and `wrong` of the negatives. The logits are made a few rows at a
+        time and never kept, which takes half as long as under autograd.
+        """
+        right = (predicted * keys).sum(1)
+        queries, columns = predicted.detach(), torch.nn.functional.pad(wrong.detach(), (0, 0, 1, 0))
+
+        def gradients(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
+            offsets = np.empty((len(events[rows]), len(columns)), np.float32)
+            _offset(self.questions, events[rows], drawn, offsets)
+            logits = torch.from_numpy(offsets).to(columns.device).addmm_(queries[rows], columns.T)
+            logits[:, 0] += right.detach()[rows]
+            chances = logits.softmax(1)
+            return chances[:, 0] - 1, chances @ columns, chances.T @ (queries[rows] * worth[rows, None])
+
+        size = _CHUNK if columns.is_cpu else len(events)
+        chunks = [slice(start, start + size) for start in range(0, len(events), size)]
+        at_right, at_predicted, at_wrong = zip(*on.map(gradients, chunks), strict=True)
+        each = right * torch.cat(at_right) + (predicted * torch.cat(at_predicted)).sum(1)
+        return each @ worth + (wrong * torch.stack(at_wrong).sum(0)[1:]).sum()
 
 
-def _new_work() -> _Work:
-    shapes = (LANE, LANES), (NEGATIVES, LANES), (LANES, NEGATIVES), (LANE, NEGATIVES), (LANE, LANES)
-    places, in_order = np.zeros(LANE, np.int32), np.arange(LANE, dtype=np.int32)
-    return _Work._make([places, in_order, *(zeros(shape, np.float32) for shape in shapes)])
+def _popularity(items: Ints, periods: Ints, count: int, catalogue: int) -> Floats:
+    """[periods, items]: the faded count of events up to each period's end, and a part of the count over all periods."""
+    table = np.zeros((count, catalogue), np.float32)
+    np.add.at(table, (periods, items), 1)
+    lasting = LASTING * table.sum(axis=0) * min(1.0, SLOW / len(items))
+    for period in range(1, count):
+        table[period] += table[period - 1] * np.float32(np.exp(-len(items) / count / SLOW))
+    table += lasting + 0.01
+    return table
 
 
-@inlined
-def _key(inputs: _Parts, choices: Choices, lane: int, place: int) -> Lanes:
-    dynamic = load(choices.states, choices.state_rows[lane, place], 0)
-    return load(inputs.statics, choices.keys[lane, place], 0) + load(inputs.gain, 0, 0) * dynamic
-
-
-@inlined
-def _into_key(grads: _Parts, choices: Choices, lane: int, place: int, gradient: Lanes) -> None:
-    row, dynamic = choices.keys[lane, place], load(choices.states, choices.state_rows[lane, place], 0)
-    store(grads.statics, row, 0, load(grads.statics, row, 0) + gradient)
-    store(grads.gain, 0, 0, load(grads.gain, 0, 0) + gradient * dynamic)
-
-
-@inlined
-def _one_event(inputs: _Parts, choices: Choices, work: _Work, grads: _Parts, lane: int, row: int) -> float:
-    """Turns its wrong logits into their gradients, and deals with its right item. Returns its loss."""
-    place = work.places[row]
-    event, answer, predicted = lane * LANE + place, _key(inputs, choices, lane, place), load(work.predicted, row, 0)
-    right, pushes, wrongs = splat(total(predicted * answer)), work.pushes[row], choices.keys[lane, LANE:]
-    for column in (0, LANES):
-        store(work.pushes, row, column, exp(load(work.pushes, row, column) - right))
-    last = choices.lasts[event]
-    for wrong in range(NEGATIVES):
-        pushes[wrong] *= np.float32(wrongs[wrong] != last)
-    odds = total(load(work.pushes, row, 0) + load(work.pushes, row, LANES))
-    scale = choices.worth[event] / (1 + odds)
-    for column in (0, LANES):
-        store(work.pushes, row, column, load(work.pushes, row, column) * splat(scale))
-    store(grads.predicted, event, 0, splat(-scale * odds) * answer)
-    _into_key(grads, choices, lane, place, splat(-scale * odds) * predicted)
-    return choices.worth[event] * np.log1p(odds)
-
-
-@inlined
-def _lay_out(inputs: _Parts, choices: Choices, work: _Work, lane: int) -> int:
-    """Returns how many of the lane's events count."""
-    count = 0
-    for place in range(LANE):
-        work.places[count] = place
-        store(work.predicted, count, 0, load(inputs.predicted, lane * LANE + place, 0))
-        count += choices.worth[lane * LANE + place] > 0
-    for wrong in range(NEGATIVES):
-        store(work.wrong, wrong, 0, _key(inputs, choices, lane, LANE + wrong))
-    for column in range(LANES):
-        for wrong in range(NEGATIVES):
-            work.transposed[column, wrong] = work.wrong[wrong, column]
-    return count
+def _chances_of_being_drawn(weights: Floats) -> Floats:
+    """In proportion to `weights` but at most 1, and `NEGATIVES` in all."""
+    if len(weights) <= NEGATIVES:
+        return np.ones_like(weights)
+    ordered = np.sort(weights)[::-1]
+    scales = (NEGATIVES - np.arange(NEGATIVES)) / ordered[::-1].cumsum()[::-1][:NEGATIVES]
+    return np.minimum(1, weights * scales[np.argmax(scales * ordered[:NEGATIVES] <= 1)])
 
 
 @kernel
-def _contrast(inputs: _Parts, choices: Choices, work: _Work, grads: _Parts) -> float:
-    loss = 0.0
-    for lane in range(len(choices.keys)):
-        for row in choices.state_rows[lane]:
-            prefetch_row(choices.states, row)
-        count = _lay_out(inputs, choices, work, lane)
-        multiply(work.predicted[:count], work.transposed, work.pushes)
-        for row in range(count):
-            loss += _one_event(inputs, choices, work, grads, lane, row)
-        multiply(work.pushes[:count], work.wrong, work.pulls)
-        for row in range(count):
-            event = lane * LANE + work.places[row]
-            store(grads.predicted, event, 0, load(grads.predicted, event, 0) + load(work.pulls, row, 0))
-        for wrong in range(NEGATIVES):
-            store(work.wrong, wrong, 0, splat(0.0))
-        add_outer(work.wrong, work.pushes, work.in_order[:count], work.predicted)
-        for wrong in range(NEGATIVES):
-            _into_key(grads, choices, lane, LANE + wrong, load(work.wrong, wrong, 0))
-    return loss
+def _offset(questions: Questions, events: Ints, drawn: Negatives, out: Floats) -> None:
+    """Column 0 is the event's own item. Its last item is no rival, and nor is any that it has met if it is novel."""
+    for row, event in enumerate(events):
+        offsets, place = drawn.offsets[questions.periods[event]], questions.places[event]
+        for column in range(len(offsets)):
+            out[row, column] = offsets[column]
+        depth = min(questions.depths[event], _SEEN if questions.novel[event] else 1)
+        for item in questions.earlier[place - depth : place + 1]:
+            out[row, drawn.columns[item]] = _RULED_OUT
+        out[row, 0] = questions.offsets[event]

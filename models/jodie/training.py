@@ -1,151 +1,155 @@
-"""Fitting JODIE: whether the user stays on their last item, and if not, a sampled softmax over the next one.
+"""Fitting JODIE: whether the user stays on their last item, and if not, a softmax over the next one.
 
-A batch is a few lanes of consecutive events from anywhere in the window, unrolled together with their users'
-preceding events. A lane's negatives are drawn by popularity as of its start, and all its keys use the dynamic
-vectors from then, so that no key has seen the answer. The score learned is therefore the log of the odds over
-popularity, and whoever ranks by it adds log popularity back: that is the logQ correction.
+A batch is `LANES` runs of `STEPS` events, each in the order of one user after another. Gradients flow back along a run,
+and through the last event on each item. What lies before that is read from a trace of the serving cells, made anew for
+each pass over the window.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numba import config
+from numpy.typing import NDArray
+from torch import Tensor
 from torch.nn import functional
 
-from ...storage.compute.arrays import Bytes, Floats, Ints, aligned
+from ...storage.compute.arrays import Floats, Ints
 from ...storage.feedback import TARGET
-from ...storage.graph.graph import Edges
 from ..progress import Progress, silent
-from ..signals.popularity import SLOW
-from .cells import SCALE, USER_GAP, Weights
-from .prediction import INPUTS, Given, Prediction
-from .recurrence import Recurrence, Stream
-from .softmax import LANE, NEGATIVES, Choices, Softmax
-from .unrolling import Steps
+from .cells import SCALE, Weights
+from .network import Network
+from .softmax import Softmax
+from .window import Window
 
-LANES = 32
+STEPS, LANES = 16, 64
 _REPEAT_WORTH = 0.3  # counting already predicts repeats well, so first-time pairs weigh more
-_DROPOUT = 0.2
-# CTDNE has seen these very events, and a new user has no static vector: both argue for leaning on it little.
-_STATIC_USER_SHARE = 0.1
-_RATE, _STAY_RATE, _TUNING_RATE = 0.003, 0.03, 0.05
-_DECAY = 0.08  # of the items' vectors in one pass over the window
-_CONTEXT_SCALE = 0.1  # about the size of an entry of a unit vector
+_DROPOUTS, _EVENTS_PER_ITEM = (
+    (0.35, 0.1),
+    (12, 100),
+)  # the fewer events items have, the sooner they are learned by heart
+_RATE, _DECAY = 0.004, 0.05  # AdamW's, for the cells and the predictor
+_TUNING_RATE, _TUNING_DECAY = 0.05, 0.08  # Adagrad's for the items' vectors, and what they lose in a pass
+_WARM_UP, _COOL_DOWN = 20, 2 / 3  # batches; the share of all over which the rates fall to zero
+_FEWEST_BATCHES = 300  # below which they are made narrower
+_NOISE = 1 << 20  # numbers, far more than a batch drops out of
+_THREADS = min(4, config.NUMBA_DEFAULT_NUM_THREADS)
 
 
-class Batch(NamedTuple):
-    """Items are rows of `items`, the distinct items that the batch touches."""
+class Tables(NamedTuple):
+    """By graph row. Training moves them in place."""
 
-    events: Ints  # [LANES * LANE], whose items are to be predicted
-    items: Ints
-    steps: Steps
-    choices: Choices
+    tuned: Floats  # the items' static vectors
+    squares: Floats  # Adagrad's sum for each
+
+
+class Plan(NamedTuple):
+    passes: float  # over the new events
+    first_new: int = 0  # each pass also takes as many of the events before this one, if there are so many
+    pace: float = 1.0  # multiplies the learning rates
 
 
 class Trainer:
-    """`recur`, `predict` and `softmax` are the kernels, which a benchmark replaces with plain torch."""
+    def __init__(self, window: Window, weights: Weights, tables: Tables, device: torch.device, seed: int) -> None:
+        if (weights.scaling[SCALE] == 1).all():
+            weights = weights._replace(scaling=window.fit_scaling(weights.scaling))
+        window.describe(weights.scaling)
+        self._window, self._tables, self._device, self._random = window, tables, device, np.random.default_rng(seed)
+        self.network, self._softmax = Network(weights).to(device), Softmax(window, self._random)
+        self._tuned, self._squares = (self._tensor(table[window.items]) for table in tables)
+        dropout = np.interp(np.log(len(window) / len(window.items)), np.log(_EVENTS_PER_ITEM), _DROPOUTS)
+        self._noise = self._tensor((self._random.random(_NOISE, np.float32) >= dropout) / np.float32(1 - dropout))
+        self._asked = (window.edges.role == TARGET) & (window.links.last_items >= 0)
+        self._stayed = window.edges.item == window.links.last_items
+        self._worth = np.where(self._softmax.questions.novel, 1, _REPEAT_WORTH).astype(np.float32)
+        self._threads = ThreadPoolExecutor(_THREADS)
 
-    def __init__(self, edges: Edges, type_slots: Bytes, weights: Weights, seed: int) -> None:
-        self.stream = Stream(edges, type_slots, weights.scaling.shape[1])
-        self.recur: Callable[..., Any] = Recurrence.apply
-        self.predict: Callable[..., Any] = Prediction.apply
-        self.softmax: Callable[..., Any] = Softmax.apply
-        untrained = (weights.scaling[SCALE] == 1).all()
-        self._scaling = _fit_scaling(self.stream, weights) if untrained else weights.scaling
-        self.stream.describe(self._scaling)
-        self._dense = [torch.from_numpy(aligned(part)).requires_grad_() for part in (weights.cells, *weights[2:])]
-        self._random = np.random.default_rng(seed)
-        self._noise = aligned((self._random.random(1 << 20, np.float32) >= _DROPOUT) * np.float32(1 / (1 - _DROPOUT)))
-        self._targets = np.flatnonzero(edges.role == TARGET).astype(np.int32)
-        self._worth = np.full(len(edges.user), _REPEAT_WORTH, np.float32)
-        self._worth[np.unique(edges.user.astype(np.int64) << 32 | edges.item, return_index=True)[1]] = 1.0
-        self._worth[edges.item == self.stream.last_items] = 0.0
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
 
-    def weights(self) -> Weights:
-        cells, *rest = (aligned(part.detach().numpy()) for part in self._dense)
-        return Weights(cells, self._scaling, *rest)
+    def fit(self, plan: Plan, progress: Progress = silent) -> Weights:
+        window, batches = self._window, list(self._batches(plan))
+        optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.98), weight_decay=_DECAY, fused=True)
+        untraced, warm_up = len(window), min(_WARM_UP, len(batches) / 10)
+        with self._threads:
+            for number, runs in enumerate(batches):
+                now = plan.pace * min(1.0, (number + 1) / warm_up, (1 - number / len(batches)) / _COOL_DOWN)
+                if untraced >= len(window):
+                    window.trace(self.network.weights(), self._tuned.cpu().numpy())
+                    untraced = 0
+                untraced += runs.size
+                self._tuned *= 1 - _TUNING_DECAY * now * min(1.0, runs.size / len(window))
+                optimiser.zero_grad()
+                optimiser.param_groups[0]["lr"] = _RATE * now
+                self._step(runs, _TUNING_RATE * now)
+                optimiser.step()
+                progress("JODIE", (number + 1) / len(batches))
+        self._tables.tuned[window.items] = self._tuned.cpu().numpy()
+        self._tables.squares[window.items] = self._squares.cpu().numpy()
+        return self.network.weights()
 
-    def fit(self, tuned: Floats, users: Floats, events: int, pace: float, progress: Progress = silent) -> None:
-        """Train on about `events` events, given the users' static vectors.
+    def _batches(self, plan: Plan) -> Iterator[Ints]:
+        """Events [STEPS, lanes]. Runs are cut at other places in each pass."""
+        by_user, is_new, passes = self._window.by_user, self._window.by_user >= plan.first_new, []
+        for _ in range(int(np.ceil(plan.passes))):
+            new, old = self._runs(by_user[is_new]), self._runs(by_user[~is_new])
+            passes.append(self._random.permutation(np.vstack([new, old[: len(new)]])))
+        runs = np.vstack(passes)
+        runs = runs[: max(1, int(len(runs) * plan.passes / len(passes)))]
+        lanes = int(np.clip(len(runs) // _FEWEST_BATCHES, LANES // 4, LANES))
+        for start in range(0, len(runs), lanes):
+            yield np.ascontiguousarray(runs[start : start + lanes].T)
 
-        The items' vectors `tuned` move in place. Their last row stands for no item, and stays zero.
-        """
-        if not len(self._targets):
-            return
-        table, squares = torch.from_numpy(tuned), torch.full((len(tuned), 1), 1e-5)
-        optimiser = torch.optim.Adam([{"params": self._dense[:-1]}, {"params": self._dense[-1:]}], fused=True)
-        everything = self.stream.steps(np.arange(len(self._worth), dtype=np.int32), self.stream.edges.item)
-        batches, each_pass = max(1, events // (LANES * LANE)), max(8, len(self._worth) // (LANES * LANE))
-        for number in range(batches):
-            now = pace * min(1.0, 2 * (1 - number / batches), (number + 1) / 10)
-            if number % each_pass == 0:
-                table *= 1 - _DECAY * now
-                self.stream.unroll(self._dense[0], table, everything)
-            batch = self._draw(len(tuned) - 1)
-            rows = torch.from_numpy(batch.items).long()
-            statics = table.index_select(0, rows).requires_grad_()
-            optimiser.zero_grad()
-            self._loss(batch, statics, users).backward()
-            gradient = statics.grad
-            assert gradient is not None
-            optimiser.param_groups[0]["lr"], optimiser.param_groups[1]["lr"] = _RATE * now, _STAY_RATE * now
-            optimiser.step()
-            # Adagrad with one accumulator a row, on only the rows in the batch.
-            summed = squares.index_select(0, rows) + gradient.square().mean(1, keepdim=True)
-            squares.index_copy_(0, rows, summed)
-            table.index_copy_(0, rows, statics.detach().addcdiv(gradient, summed.sqrt(), value=-_TUNING_RATE * now))
-            table[-1] = 0
-            progress("JODIE", (number + 1) / batches)
+    def _runs(self, events: Ints) -> Ints:
+        rolled = np.roll(events, self._random.integers(STEPS))
+        return self._random.permutation(np.resize(rolled, (-(-len(events) // STEPS), STEPS)))
 
-    def _draw(self, no_item: int) -> Batch:
-        stream, random, count = self.stream, self._random, len(self._targets)
-        # Later lanes are drawn more often, since they are more like what will be served.
-        starts = (count * random.random(LANES) ** 0.8).astype(np.int64).clip(1, max(1, count - LANE))
-        lanes = self._targets[(starts[:, None] + np.arange(LANE)).clip(max=count - 1)]
-        ages = -SLOW * np.log1p(random.random((LANES, NEGATIVES)) * np.expm1(-starts[:, None] / SLOW))
-        drawn = self._targets[(starts[:, None] - 1 - ages.astype(np.int64)).clip(0)]
-        keys = stream.edges.item[np.hstack([lanes, drawn])]
-        key_rows, events = stream.rows_before(keys, lanes[:, 0].copy()), lanes.ravel()
+    def _step(self, runs: Ints, rate: float) -> None:
+        """Leaves the network's gradients, and moves the vectors of the items that the batch touches."""
+        window, events, drawn = self._window, runs.ravel(), self._softmax.draw()
+        keyed = np.concatenate([events, drawn.events])
+        items = np.append(window.edges.item[keyed], window.links.last_items[events].clip(0))
+        rows, places = (self._tensor(each) for each in np.unique(items, return_inverse=True))
+        table = self._tuned[rows].requires_grad_()
+        statics, last_statics = table.index_select(0, places).tensor_split([len(keyed)])
+        keys, wrong = self.network.keys(statics, self._items_before(keyed, statics)).tensor_split([len(events)])
+        predicted, odds = self._predict(runs, keys, last_statics)
 
-        unrolled = stream.leading_to(events)
-        lasts = np.where(stream.last_items[events] < 0, no_item, stream.last_items[events])
-        touched = np.concatenate([keys.ravel(), lasts, stream.edges.item[unrolled]])
-        numbers = np.empty(no_item + 1, np.int32)
-        numbers[touched] = np.arange(len(touched))  # one of each item's places wins: cheaper than `np.unique`
-        items = touched[numbers[touched] == np.arange(len(touched))]
-        numbers[items] = np.arange(len(items))
-        at_keys, at_lasts, at_steps = np.split(numbers[touched], [keys.size, keys.size + len(lasts)])
-        # An item with no past is never a negative, so as an answer it would teach that being new is a sure win.
-        worth = self._worth[events] * (key_rows[:, :LANE].ravel() > 0)
-        worth /= max(1.0, worth.sum())
-        choices = Choices(at_keys.reshape(keys.shape), stream.items, key_rows, at_lasts, worth)
-        return Batch(events, items, stream.steps(unrolled, at_steps), choices)
+        stayed, asked = (self._tensor(mask[events]).float() for mask in (self._stayed, self._asked))
+        loss = functional.binary_cross_entropy_with_logits(odds, stayed, asked, reduction="sum")
+        if len(moved := np.flatnonzero(self._asked[events] & ~self._stayed[events])):
+            worth, chosen = self._tensor(self._worth[events[moved]]), self._tensor(moved)
+            predicted, keys = predicted.index_select(0, chosen), keys.index_select(0, chosen)
+            loss = loss + self._softmax.surrogate(events[moved], worth, predicted, keys, wrong, drawn, self._threads)
+        torch.autograd.backward(loss)
+        if (gradient := table.grad) is not None:
+            self._squares[rows] = squares = self._squares[rows] + gradient.square().mean(1)
+            self._tuned[rows] = table.detach().addcdiv(gradient, squares.sqrt()[:, None], value=-rate)
 
-    def _loss(self, batch: Batch, statics: torch.Tensor, users: Floats) -> torch.Tensor:
-        stream, events, (cells, drift, predictor, gain, stay) = self.stream, batch.events, self._dense
-        rows = stream.user_rows[events], stream.last_rows[events]
-        dropped = statics * torch.from_numpy(self._dropout(*statics.shape))
-        states = self.recur(cells, dropped, stream, batch.steps, rows)
-        shown = np.where(self._random.random(len(events)) < _STATIC_USER_SHARE, stream.edges.user[events], -1)
-        gaps, lasts = stream.contexts[events, USER_GAP], batch.choices.lasts
-        given = Given(gaps, lasts, users, shown, self._dropout(len(events), INPUTS))
-        predicted, inputs = self.predict(given, predictor, *states, statics, drift)
-        choosing = self.softmax(predicted, statics, gain, batch.choices)
-        # The inputs are detached, since where most events are repeats this easy question would crowd out the hard one.
-        odds = torch.addmv(stay[-1, 0], inputs, stay[:-1].ravel())
-        stayed = torch.from_numpy(stream.edges.item[events] == stream.last_items[events]).float()
-        return choosing + functional.binary_cross_entropy_with_logits(odds, stayed)
+    def _predict(self, runs: Ints, keys: Tensor, last_statics: Tensor) -> tuple[Tensor, Tensor]:
+        """What the network predicts just before each event, given the `keys` of the events' items."""
+        links, events, contexts = self._window.links, runs.ravel(), self._tensor(self._window.contexts[runs])
+        restarts = self._tensor(links.user_rows[runs] != np.roll(runs, 1, 0) + 1)
+        stored = self._traced(0, links.user_rows[events]).view(*runs.shape, -1)
+        users = self.network.users_before(self._dropped(keys).view_as(stored), contexts, stored, restarts)
+        last_keys = self.network.keys(last_statics, self._traced(1, links.last_rows[events]))
+        return self.network.predict(
+            self._dropped(users.flatten(0, 1)), self._dropped(last_keys), contexts.flatten(0, 1)
+        )
 
-    def _dropout(self, rows: int, columns: int) -> Floats:
-        """A mask cut from one long one: drawing a new one would cost as much as the step."""
-        start = 16 * self._random.integers((len(self._noise) - rows * columns) // 16)  # on a cache line
-        return self._noise[start : start + rows * columns].reshape(rows, columns)
+    def _items_before(self, events: Ints, statics: Tensor) -> Tensor:
+        """The dynamic vector of each event's item just before it, with the gradients of the step that made it."""
+        links, rows = self._window.links, self._window.links.item_rows[events]
+        users, items = self._traced(0, links.user_rows[rows - 1]), self._traced(1, links.item_rows[rows - 1])
+        after = self.network.items_after(users, statics, items, self._tensor(self._window.contexts[rows - 1]))
+        return after * self._tensor(rows > 0)[:, None]
 
+    def _traced(self, side: int, rows: Ints) -> Tensor:
+        return self._window.traced[side].index_select(0, self._tensor(rows)).float()
 
-def _fit_scaling(stream: Stream, weights: Weights) -> Floats:
-    """Standardise the gaps, the value and the features. One that never varies is switched off."""
-    stream.describe(weights.scaling)
-    sample = stream.contexts[:: max(1, len(stream.contexts) // 100_000)].astype(np.float64)
-    scale = _CONTEXT_SCALE / np.where(sample.std(0) > 1e-12, sample.std(0), np.inf)
-    return np.array([sample.min(0), sample.max(0), sample.mean(0), scale], np.float32)
+    def _dropped(self, vectors: Tensor) -> Tensor:
+        """Dropout, by a mask cut from one long one: drawing a new one would cost as much as a layer."""
+        start = self._random.integers(len(self._noise) - vectors.numel())
+        return vectors * self._noise[start : start + vectors.numel()].view_as(vectors)

@@ -46,14 +46,14 @@ def place_items(projection: Projection, state: State, items: Ints) -> Floats:
 
 
 def place_user(projection: Projection, ranker: Ranker, history: Ints) -> Floats | None:
-    """Among the items that JODIE predicts after the edges `history`, or the ranker does before any training.
+    """Among the items that JODIE predicts after the edges `history`, or the ranker does if it works without JODIE.
 
     Past states are not kept, so the last edges are replayed for a new user, against the items as they are now.
     """
     state = ranker.state
     edges = state.graph.edges.take(history[-_MEMORY:])
     query = Query(at=float(edges.time[-1]), history=edges)
-    ranking = ranker.rank(query, _PREDICTED, _JODIE if state.version.embedded else None)
+    ranking = ranker.rank(query, _PREDICTED, _JODIE if state.version.ranks_by_embeddings else None)
     known = on_the_map(state, ranking.items) & (ranking.scores > 0)
     return _blend(place_items(projection, state, ranking.items[known]), ranking.scores[known]) if known.any() else None
 

@@ -46,8 +46,8 @@ class Ranker:
         self.goals = {name: scorer_of(weights) for name, weights in state.version.goals.items()}
         encoder = state.version.networks.encoder
         self._models: list[UserModel] = [EncoderModel(state, encoder, encoder_features)] if encoder else []
-        self._models += [self.jodie] if state.version.embedded else []
-        self._has_trained_models = bool(self._models)
+        self._models += [self.jodie] if state.version.ranks_by_embeddings else []
+        self._places = state.version.conduct.places if self._models else 0
         self._models += [self.content] if _FIT in self.scorer.rows else []
 
     def rank(self, query: Query, count: int, scorer: Scorer | None = None) -> Ranking:
@@ -97,9 +97,7 @@ class Ranker:
         """Retrieve the query's candidates, and return them. Column i of `buffers.features` then describes the ith."""
         state, search = self.state, self.search(query)
         listings, given = state.graph.catalogue.listings, NO_ITEMS if query.candidates is None else query.candidates
-        _read_and_retrieve(
-            search, events_of(state, query), listings, excluded_by(query), given, self._has_trained_models
-        )
+        _read_and_retrieve(search, events_of(state, query), listings, excluded_by(query), given, self._places)
         for model in self._models:
             model.retrieve(search, query)
         matches = query.selection.items if query.selection else None
@@ -125,11 +123,11 @@ def in_rounds(items: Ints) -> list[Ints]:
 
 @query_kernel
 def _read_and_retrieve(
-    search: Retrieval, events: UserEvents, listings: Rows, excluded: Ints, given: Ints, has_models: bool
+    search: Retrieval, events: UserEvents, listings: Rows, excluded: Ints, given: Ints, places: int
 ) -> None:
     read_history(search.history, search.counts, listings, events)
     begin(search, excluded)
-    retrieval.before_models(search, given, has_models)
+    retrieval.before_models(search, given, places)
 
 
 @query_kernel

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...storage.compute.arrays import Ints, Row, Rows
 from ...storage.compute.kernels import inlined, shared
+from ...storage.compute.simd import rough_log
 from ..signals.popularity import FAST, MEDIUM, SLOW, log_count
 from .candidates import CANDIDATES, Retrieval, is_barred, keep_best, offer
 from .history_features import category_share, cooccurrence_share, past_row, repeat_share, transition_share
@@ -29,7 +30,7 @@ class RetrievalSource(IntEnum):
     REQUEST = CANDIDATES, CANDIDATES  # if the query brings candidates, no other source runs
     HISTORY = 96, CANDIDATES
     TRANSITION = 32, CANDIDATES
-    COOCCURRENCE = CANDIDATES, 168  # in a version without models, it also fills their room
+    COOCCURRENCE = CANDIDATES, 224  # less the places that a version keeps for its models
     ENCODER = 24, CANDIDATES
     JODIE = CANDIDATES, 216
     CTDNE = 8, 224
@@ -68,13 +69,13 @@ def _room(search: Retrieval, source: RetrievalSource, fill_to: int) -> int:
 
 
 @shared
-def before_models(search: Retrieval, given: Ints, has_models: bool) -> None:
+def before_models(search: Retrieval, given: Ints, places: int) -> None:
     if search.eligibility.restricted:
         _from_request(search, given)
     else:
         _from_history(search)
         _from_transitions(search)
-        _from_cooccurrence(search, _FILL_TO[RetrievalSource.COOCCURRENCE if has_models else RetrievalSource.CTDNE])
+        _from_cooccurrence(search, _FILL_TO[RetrievalSource.COOCCURRENCE] - places)
 
 
 @shared
@@ -94,17 +95,11 @@ def _from_request(search: Retrieval, given: Ints) -> None:
 
 
 @inlined
-def _rough_log(share: float) -> float:
-    """Within 0.06 of the natural log plus a constant, read from the float's bits."""
-    return np.float32(np.float32(share).view(np.int32)) * np.float32(np.log(2) / 2**23)  # type: ignore[return-value]
-
-
-@inlined
 def _from_history(search: Retrieval) -> None:
     """The user's own items, as far as this user repeats items."""
     summary, source, offered = search.history.summary[0], RetrievalSource.HISTORY, 0
     for past in search.history.past[1 : summary["distinct"] + 1]:
-        offered = offer(search, offered, past["item"], _rough_log(repeat_share(past)))
+        offered = offer(search, offered, past["item"], rough_log(repeat_share(past)))
     wanted = int(_PLACES_PER_REPEAT * summary["repeats"] + _ROUNDED_UP)
     keep_best(search, offered, min(wanted, _room(search, source, _FILL_TO[source])), source.value)
 
@@ -112,7 +107,7 @@ def _from_history(search: Retrieval) -> None:
 @inlined
 def _offer_linked(search: Retrieval, offered: int, linked: Row, share: float) -> int:
     odds = max(search.history.summary[0]["seen_odds"], linked["past"] == 0)
-    return offer(search, offered, linked["item"], _rough_log(share * odds)) if share > 0 else offered
+    return offer(search, offered, linked["item"], rough_log(share * odds)) if share > 0 else offered
 
 
 @inlined

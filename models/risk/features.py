@@ -9,20 +9,22 @@ import numpy as np
 
 from ...storage.compute.arrays import Bytes, Doubles, Floats, Ints, Rows
 from ...storage.compute.kernels import inlined, kernel, shared
-from ...storage.compute.simd import LANES, load, store
 from ...storage.graph.adjacency import Adjacency, count_up_to
 from ...storage.graph.graph import Edges
-from ..jodie.cells import TYPES, Weights, log_gap
-from ..jodie.state import Vectors, project
+from ..jodie.cells import TYPES, log_gap
+from ..jodie.prediction import project
+from ..jodie.vectors import Vectors
+from ..state.version import Version
 
 HOUR, DAY, WEEK = 3_600.0, 86_400.0, 604_800.0
 RECENT = 16  # the events of a user, or of an item, that are read one by one
 _DAYS = 8  # the active days that give a user's rhythm
 _EVENT_FEATURES = 16
+_READ = 64  # numbers of each vector, however wide: the first of a user's, and the last of an item's
 
 # The columns: the user's projected vector, their latest item's static vector, each type's share of their recent
 # events, the latest event's features, and the counts.
-FIRST_TYPE = 2 * LANES
+FIRST_TYPE = 2 * _READ
 FIRST_FEATURE = FIRST_TYPE + TYPES
 COUNTED = FIRST_FEATURE + _EVENT_FEATURES
 COLUMNS = COUNTED + 20
@@ -55,20 +57,15 @@ class Histories(NamedTuple):
         _find(_Lists(self.by_user.spans, self.by_user.arena), self.edges.time, Moments(users, latest, at))
         return latest
 
-    def features(self, moments: Moments, states: Floats, vectors: Vectors, jodie: Weights) -> Floats:
+    def features(self, moments: Moments, states: Floats, vectors: Vectors, version: Version) -> Floats:
         """[moments, COLUMNS], given as `states` each user's dynamic vector just after their latest edge."""
-        out = np.zeros((len(moments.users), COLUMNS), np.float32)
+        out, projected = np.zeros((len(moments.users), COLUMNS), np.float32), states.copy()
         by_user, by_item = (_Lists(each.spans, each.arena) for each in (self.by_user, self.by_item))
-        _project(jodie, states, self.edges.time, moments, out)
-        out[:, LANES:FIRST_TYPE] = vectors.statics[self.edges.item[moments.latest]]
+        project(version.jodie, projected, moments.at - self.edges.time[moments.latest])
+        out[:, :_READ] = projected[:, :_READ]
+        out[:, _READ:FIRST_TYPE] = version.statics.tuned[vectors.item_rows[self.edges.item[moments.latest]], -_READ:]
         _count(self.edges, by_user, by_item, vectors.type_slots, moments, out)
         return out
-
-
-@kernel
-def _project(jodie: Weights, states: Floats, times: Doubles, moments: Moments, out: Floats) -> None:
-    for row in range(len(out)):
-        store(out, row, 0, project(jodie, load(states, row, 0), times[moments.latest[row]], moments.at[row]))
 
 
 @inlined

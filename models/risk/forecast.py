@@ -60,4 +60,4 @@ def live_moments(state: State, users: Ints, at: float) -> Moments:
 
 def live_features(state: State, moments: Moments) -> Floats:
     vectors = state.user_vectors(moments.users)
-    return live_histories(state).features(moments, vectors, state.jodie.vectors, state.version.jodie)
+    return live_histories(state).features(moments, vectors, state.jodie.vectors, state.version)

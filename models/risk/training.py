@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints
-from ...storage.compute.simd import LANES
 from ...storage.graph.adjacency import Adjacency
 from ...storage.graph.graph import Graph
-from ..jodie.cells import Weights
-from ..jodie.state import JodieState
+from ..jodie.online import Rates
+from ..jodie.state import JodieState, Trained
 from ..state.version import Version
 from .examples import Examples, NotEnoughError, labels_of, silences, state_changes
 from .features import Histories, Moments
@@ -61,20 +60,23 @@ def past_features(graph: Graph, version: Version, histories: Histories, groups: 
     if not groups:
         return []
     wanted = np.unique(np.concatenate([moments.latest for moments in groups]))
-    dynamics, jodie = JodieState(), version.jodie
-    dynamics.reserve(graph, version.statics, version.types, version.until)
-    states = _states_after(dynamics, jodie, histories, wanted)
-    return [histories.features(m, states[wanted.searchsorted(m.latest)], dynamics.vectors, jodie) for m in groups]
+    dynamics = JodieState.starting_at(version.jodie)
+    trained = version.trained._replace(
+        conduct=version.conduct._replace(rates=Rates())
+    )  # it skips edges, so it must not learn
+    dynamics.reserve(graph, trained)
+    states = _states_after(dynamics, trained, histories, wanted)
+    return [histories.features(m, states[wanted.searchsorted(m.latest)], dynamics.vectors, version) for m in groups]
 
 
-def _states_after(dynamics: JodieState, jodie: Weights, histories: Histories, wanted: Ints) -> Floats:
+def _states_after(dynamics: JodieState, trained: Trained, histories: Histories, wanted: Ints) -> Floats:
     """The user's dynamic vector just after each of these edges, which are sorted."""
-    edges, states = histories.edges, np.empty((len(wanted), LANES), np.float32)
+    edges, states = histories.edges, np.empty((len(wanted), trained.weights.width), np.float32)
     if wanted[-1] >= REPLAYED:
         kept = _leading_up_to(histories, wanted, REPLAYED // len(wanted))
         edges, wanted = edges.take(kept), kept.searchsorted(wanted).astype(np.int32)
     for row, edge in enumerate(wanted.tolist()):
-        dynamics.advance(jodie, edges, edge + 1)
+        dynamics.advance(trained, 0, edges, edge + 1)
         states[row] = dynamics.kept(edges.user[edge])
     return states
 

@@ -19,7 +19,7 @@ def bytes_to_apply(states: list[State], record: Record, size: int) -> int:
     graph, signals, rows = states[0].graph, states[0].signals, len(record.items)
     counts, items, jodies = signals.counts, len(graph.items) + rows, [state.jodie for state in states]
     wanted: list[tuple[int, tuple[Rows, ...]]] = [(items, (counts.items,))]
-    wanted += [(items, (each.vectors.items, each.vectors.statics)) for each in jodies]
+    wanted += [(items, (each.vectors.items, each.vectors.keys)) for each in jodies]
     if isinstance(record, Items):
         content = states[0].shared.content
         wanted.append((content.used + TERMS * rows, (content.postings.entries, content.postings.entries)))

@@ -9,7 +9,8 @@ from ...storage.ledger.ledger import Change, Described, Erased, Ledger, Merged
 from ...storage.log.records import Items, Record
 from ...storage.log.store import Position
 from ..content.index import SETTLED, Content
-from ..jodie.state import NO_MERGES, NOBODY
+from ..jodie.state import NO_MERGES
+from ..jodie.vectors import NOBODY
 from ..signals.signals import Signals
 
 _ITEM_SLICE = 128

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...storage.compute.arrays import Floats, Ints
-from ...storage.compute.simd import LANES
 from ...storage.graph.graph import Edges, Graph
 from ...storage.ledger.ledger import Ledger
 from ..content.index import Postings
-from ..jodie.state import JodieState, project_in_place
+from ..jodie.cells import initial_weights
+from ..jodie.prediction import project
+from ..jodie.state import JodieState
 from ..signals.signals import Signals
 from .shared import SharedState
 from .version import Version
@@ -23,7 +24,8 @@ _WORTH_A_THREAD = 800  # edges
 class State:
     """Any number of these, each under its own version, may have the same `shared`.
 
-    A version's own part is JODIE's vectors. They depend only on the shared state, the version and `live_from`.
+    A version's own part is JODIE's vectors and what it learns on line. They depend only on the shared state, the
+    version and `live_from`.
     """
 
     shared: SharedState = field(default_factory=SharedState)
@@ -31,10 +33,12 @@ class State:
     live_from: int = 0  # the number of edges that there were at the version's activation
     model: str | None = None  # the version's name
     trained_events: int = 0  # how many had been admitted when its training read the log
-    jodie: JodieState = field(default_factory=JodieState)
+    jodie: JodieState = field(default_factory=lambda: JodieState.starting_at(initial_weights()))
 
     def __post_init__(self) -> None:
-        self.jodie.start_at(max(0, self.live_from - WARM_UP), self.shared.merges)
+        if not self.jodie.items and not self.jodie.users:  # otherwise it is from a snapshot
+            first = max(0, self.live_from - WARM_UP)
+            self.jodie = JodieState.starting_at(self.version.jodie, first, self.shared.merges)
 
     @staticmethod
     def of(ledger: Ledger, version: Version | None = None, live_from: int = 0) -> State:
@@ -80,14 +84,15 @@ class State:
 
     def advance_jodie(self, stop: int) -> None:
         """It only reads the shared state, so it may run on one thread while another adds to that."""
-        merges, version = self.shared.merges, self.version  # read first, so that their users are reserved
-        self.jodie.reserve(self.graph, version.statics, version.types, version.until, self._first_vectors)
-        self.jodie.advance(version.jodie, self.graph.edges, stop, merges)
+        merges, trained = self.shared.merges, self.version.trained  # read first, so that their users are reserved
+        self.jodie.reserve(self.graph, trained, self._first_vectors)
+        self.jodie.advance(trained, self.live_from, self.graph.edges, stop, merges)
 
     def _first_vectors(self, rows: slice) -> Floats:
         """What their content gives items that training has not seen. It ends before any whose content is being read."""
         content, terms = self.shared.content, self.version.terms
-        vectors = np.zeros((max(0, min(rows.stop, content.new_from) - rows.start), LANES), np.float32)
+        count = max(0, min(rows.stop, content.new_from) - rows.start)
+        vectors = np.zeros((count, self.version.jodie.width), np.float32)
         if terms and len(openings := content.openings[rows][: len(vectors)]):
             vectors[: len(openings)] = terms.of_items(openings)
         return vectors
@@ -106,7 +111,7 @@ class State:
 
     def projected_user(self, user: int, at: float) -> Floats:
         """Where JODIE expects the user's vector to be at a time."""
-        project_in_place(self.version.jodie, vector := self.user_vector(user).copy(), self.last_time(user), at)
+        project(self.version.jodie, vector := self.user_vector(user).copy(), np.array([at - self.last_time(user)]))
         return vector[0]
 
     def last_time(self, user: int) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from ...storage.artifacts.registry import Tensors
@@ -13,19 +14,11 @@ from ..content.term_vectors import TermVectors
 from ..graphnets.history.kinds import ENCODERS
 from ..graphnets.history.loading import Networks, load_networks
 from ..jodie.cells import Weights, initial_weights
+from ..jodie.clusters import Clusters, no_clusters
+from ..jodie.conduct import Conduct
+from ..jodie.state import Trained
 from ..static_embeddings import StaticEmbeddings, no_static_embeddings
-
-FORMAT_1_FEATURES = """
-pair_count pair_seconds pair_events pair_rank pair_period pair_sessions pair_before_last pair_overtaken item_count
-item_seconds item_events item_age user_count user_seconds user_gap user_session user_basket user_run last_count
-pair_short_term pair_long_term pair_follows pair_nearby pair_hour pair_day user_forward user_backward transition_next
-transition_next_but_one transition_previous occurs_after_last occurs_after_near occurs_after_far occurs_before_last
-occurs_before_near occurs_before_far heuristic_score pair_seen pair_last pair_in_session pair_value pair_first_type
-pair_second_type pair_third_type item_fast item_medium item_slow item_entry item_novel item_repeats item_value
-user_repeats user_stays user_popularity last_popularity last_type last_value category_last category_recent jodie
-jodie_gap jodie_stay jodie_user jodie_last static_last static_long_term ctdne_user ctdne_last ctdne_recent item_trained
-encoder
-"""  # which that format stored by number
+from .upgrades import upgrade
 
 
 class RankerWeights(NamedTuple):
@@ -36,6 +29,15 @@ class RankerWeights(NamedTuple):
     first: Floats
     second: Floats
     output: Floats  # one weight for each feature, then for each unit of both layers
+
+
+class Lineage(NamedTuple):
+    """What tells a later run whether it can go on from a version."""
+
+    likes: int = 0  # that the log held up to the version's `until`
+    ranker_likes: int = 0  # that the last run from scratch read, which fitted the ranker
+    ranker_until: float = 0.0  # that run's `until`
+    premises: str = ""  # a digest of what else that run went by
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Version:
     extras: dict[str, Tensors] = field(default_factory=dict)  # optional models, by name
     goals: dict[str, RankerWeights] = field(default_factory=dict)  # rankers for one event type, by its canonical name
     terms: TermVectors | None = None
+    conduct: Conduct = field(default_factory=Conduct)
+    clusters: Clusters = field(default_factory=no_clusters)
+    lineage: Lineage = field(default_factory=Lineage)
 
     def __post_init__(self) -> None:
         # Those of a stored version are read-only, and kernels must meet one type wherever a version came from.
@@ -59,6 +64,15 @@ class Version:
     def embedded(self) -> bool:
         """Whether CTDNE and JODIE were trained."""
         return len(self.statics.item_digests) > 0
+
+    @property
+    def ranks_by_embeddings(self) -> bool:
+        """Training leaves them out of the ranking where they make it worse."""
+        return self.embedded and self.conduct.places > 0
+
+    @cached_property
+    def trained(self) -> Trained:
+        return Trained(self.jodie, self.statics, self.conduct, self.types, self.until)
 
     @cached_property
     def networks(self) -> Networks:
@@ -70,11 +84,12 @@ class Version:
         rankers |= {"ranker": self.ranker} if self.ranker else {}
         groups = {part: ranker._asdict() for part, ranker in rankers.items()}
         features = {part: group.pop("features") for part, group in groups.items()}
-        facts = json.dumps({"types": self.types, "until": self.until, "goals": [*self.goals], "features": features})
-        groups |= {"jodie": self.jodie._asdict(), "statics": self.statics._asdict()} | self.extras
+        facts = {"types": self.types, "until": self.until, "goals": [*self.goals], "features": features}
+        facts |= {"conduct": self.conduct, "lineage": self.lineage}
+        groups |= {part: getattr(self, part)._asdict() for part in ("jodie", "statics", "clusters")} | self.extras
         groups |= {"terms": self.terms._asdict()} if self.terms else {}
         tensors = {f"{part}/{name}": tensor for part, group in groups.items() for name, tensor in group.items()}
-        return {**tensors, "facts": np.frombuffer(facts.encode(), np.uint8)}
+        return {**tensors, "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
 
     @staticmethod
     def from_tensors(tensors: Tensors) -> Version:
@@ -82,12 +97,21 @@ class Version:
         groups: dict[str, Tensors] = {}
         for path, tensor in tensors.items():
             part, _, name = path.partition("/")
-            groups.setdefault(part, {})[name] = tensor if part in ("statics", *ENCODERS) else aligned(tensor)
-        facts = json.loads(groups.pop("facts")[""].tobytes())
-        if "columns" in groups.get("ranker", ()):
-            facts["features"] = {"ranker": np.take(FORMAT_1_FEATURES.split(), groups["ranker"].pop("columns")).tolist()}
+            groups.setdefault(part, {})[name] = tensor
+        upgrade(groups, facts := json.loads(groups.pop("facts")[""].tobytes()))
+        for part in groups.keys() - {"statics", *ENCODERS}:
+            groups[part] = {name: aligned(tensor) for name, tensor in groups[part].items()}
         rankers = {part: RankerWeights(names, **groups.pop(part)) for part, names in facts.get("features", {}).items()}
-        goals = {name: rankers[f"goal {number}"] for number, name in enumerate(facts.get("goals", ()))}
-        jodie, statics = Weights(**groups.pop("jodie")), StaticEmbeddings(**groups.pop("statics"))
-        terms = TermVectors(**groups.pop("terms")) if "terms" in groups else None
-        return Version(jodie, statics, rankers.get("ranker"), facts["types"], facts["until"], groups, goals, terms)
+        return Version(
+            jodie=Weights(**groups.pop("jodie")),
+            statics=StaticEmbeddings(**groups.pop("statics")),
+            ranker=rankers.get("ranker"),
+            types=facts["types"],
+            until=facts["until"],
+            goals={name: rankers[f"goal {number}"] for number, name in enumerate(facts.get("goals", ()))},
+            terms=TermVectors(**groups.pop("terms")) if "terms" in groups else None,
+            conduct=msgspec.convert(facts.get("conduct", ()), Conduct),
+            clusters=Clusters(**groups.pop("clusters")) if "clusters" in groups else no_clusters(),
+            lineage=msgspec.convert(facts.get("lineage", ()), Lineage),
+            extras=groups,
+        )

@@ -11,60 +11,91 @@ from ...storage.system.memory import return_freed_memory
 from ..ctdne.embedding import embed
 from ..ctdne.options import CtdneOptions
 from ..ctdne.skipgram import Embedding
+from ..graphnets.descent import find_device
 from ..history import positives, standing, type_slots_of
 from ..jodie.cells import TYPES, initial_weights
-from ..jodie.training import Trainer
+from ..jodie.clusters import cluster
+from ..jodie.conduct import Conduct
+from ..jodie.online import Rates
+from ..jodie.softmax import LASTING
+from ..jodie.training import Plan, Tables, Trainer
+from ..jodie.window import Window
 from ..progress import Progress
 from ..state.version import Version
-from ..static_embeddings import StaticEmbeddings, hash_embeddings
+from ..static_embeddings import CTDNE_WIDTH, FIRST_SQUARE, StaticEmbeddings, hash_embeddings, rows_of
 from .neighbours import nearest_rows
 
-JODIE_WINDOW = 1_000_000  # the latest events; a refresh takes half as many
-_REFRESH = 0.4  # of the effort of the first fit
-_TOKENS_PER_EDGE, _TOKENS = 30, 12_000_000
-_PASSES = 10  # of JODIE, on a small log
+JODIE_WINDOW = 1_000_000  # the latest events
+CONDUCT = Conduct(Rates(keys=0.02, predictor=0.02), hashed=0.3, lasting=LASTING, places=96)
+_PASSES, _MOST_EVENTS = 12, 6_000_000  # of JODIE's first fit
+_CATCH_UP_PASSES, _CATCH_UP_EVENTS, _CATCH_UP_PACE = 5, 1_000_000, 0.6
+_CATCH_UP_WINDOW = 10  # times the new events
+_WIDE_FROM, _WIDE_EVENTS_PER_ITEM = 250_000, 70
+_TOKENS_PER_EDGE, _TOKENS, _CATCH_UP_TOKENS = 30, 12_000_000, 0.4
+_FIRST_LENGTH = 0.5  # of an item's static vector
+_KEPT_SQUARES = 0.7  # from one fit to the next, or an item's steps would shrink for ever
 _FEWEST_CONTEXT = 50  # events, for a context type to be learned
 
 
 class Embedder:
-    """Each call of `fit` goes on from the last, on a longer prefix and in the same vector space."""
+    """Each call of `fit` goes on from the last, or from a `live` version, on a longer prefix of the graph."""
 
-    def __init__(self, graph: Graph, stop: int, seed: int) -> None:
-        self._graph, self._seed = graph, seed
-        self._ctdne: Embedding | None = None
-        self._item_digests = graph.items.digests
-        self._weights = initial_weights(graph.feature_length)
-        self._tuned = np.zeros((len(graph.items) + 1, LANES), np.float32)
-        self.types = _learned_types(graph, stop)
+    def __init__(self, graph: Graph, stop: int, device: str, seed: int, live: Version | None = None) -> None:
+        self._graph, self._device, self._seed = graph, find_device(device), seed
+        self.types = live.types if live else learned_types(graph, stop)
         self._slots = type_slots_of(graph.types.names, self.types)
+        self._weights = live.jodie if live else initial_weights(graph.feature_length, _width_for(graph, stop))
+        self._tuned = np.zeros((len(graph.items), self._weights.width), np.float32)
+        self._squares = np.full(len(graph.items), FIRST_SQUARE, np.float32)
+        self._ctdne: Embedding | None = None
+        self._fitted = 0  # edges
+        if live:
+            self._start_from(live, stop)
+
+    def _start_from(self, live: Version, stop: int) -> None:
+        graph, statics = self._graph, live.statics
+        items = rows_of(statics.item_digests, graph.items.digests)
+        users = rows_of(statics.user_digests, graph.users.digests)
+        self._tuned, self._squares = statics.tuned[items], statics.squares[items]
+        vectors = np.vstack([statics.items[items], statics.users[users]])
+        self._ctdne = Embedding(vectors, np.zeros_like(vectors))
+        self._fitted = int(graph.edges.time[:stop].searchsorted(live.until, "right"))
 
     def fit(self, stop: int, progress: Progress, last: bool = False) -> Version:
         """A version, with the hand-set ranker, from the first `stop` edges. The `last` call keeps less in memory."""
-        graph = self._graph
-        effort, reach = (1.0, JODIE_WINDOW) if self._ctdne is None else (_REFRESH, JODIE_WINDOW // 2)
-        users, items, activity = self._fit_ctdne(graph.edges.take(slice(stop)), effort, progress)
+        graph, new = self._graph, max(0, stop - self._fitted)
+        start = max(0, stop - max(_CATCH_UP_WINDOW * new, JODIE_WINDOW // 10)) if self._fitted else 0
+        users, items = self._fit_ctdne(graph.edges.take(slice(start, stop)), progress)
         if last:
             self._ctdne = None
         return_freed_memory()
-        fresh = (activity > 0) & ~self._tuned[:-1].any(axis=1)
-        self._tuned[:-1][fresh] = 0.7 * items[fresh] + hash_embeddings(self._item_digests[fresh])
+        numbers = np.arange(start, stop, dtype=np.int32)
+        numbers = numbers[positives(graph.edges, self._slots, numbers)][-JODIE_WINDOW:]
+        fresh = np.flatnonzero(items.any(axis=1) & ~self._tuned.any(axis=1))
+        self._tuned[fresh] = hash_embeddings(graph.items.digests[fresh], self._weights.width)
+        self._tuned[fresh, :CTDNE_WIDTH] += items[fresh]
+        self._tuned[fresh] *= _FIRST_LENGTH
+        self._squares[:] = FIRST_SQUARE + _KEPT_SQUARES * (self._squares - FIRST_SQUARE)
+        if len(numbers):
+            self._fit_jodie(numbers, progress)
+        self._fitted = stop
+        return self._version(stop, users, items)
 
-        numbers = np.arange(stop, dtype=np.int32)
-        window = graph.edges.take(numbers[positives(graph.edges, self._slots, numbers)][-reach:])
-        trainer = Trainer(window, self._slots, self._weights, self._seed)
-        events = min(_PASSES * len(window.user), 2_500_000)
-        trainer.fit(self._tuned, users, int(effort * max(events, 150_000)), effort**0.5, progress)
-        self._weights = trainer.weights()
-        del trainer  # its states are the largest thing held here
-        statics = self._statics(users, items, activity)
-        return Version(self._weights, statics, types=self.types)
+    def _fit_jodie(self, numbers: Ints, progress: Progress) -> None:
+        plan = Plan(min(_PASSES, _MOST_EVENTS / len(numbers)))
+        if self._fitted:
+            first_new = min(int(numbers.searchsorted(self._fitted)), len(numbers) - 1)
+            plan = Plan(min(_CATCH_UP_PASSES, _CATCH_UP_EVENTS / (len(numbers) - first_new)), first_new, _CATCH_UP_PACE)
+        window = Window(self._graph.edges.take(numbers), self._slots, self._device)
+        trainer = Trainer(window, self._weights, Tables(self._tuned, self._squares), self._device, self._seed)
+        self._weights = trainer.fit(plan, progress)
 
-    def _fit_ctdne(self, edges: Edges, effort: float, progress: Progress) -> tuple[Floats, Floats, Ints]:
-        """The users' and the items' unit vectors by graph row, and how many edges each item has."""
+    def _fit_ctdne(self, edges: Edges, progress: Progress) -> tuple[Floats, Floats]:
+        """The users' and the items' unit vectors by graph row."""
         graph, liked = self._graph, standing(edges, self._slots)
-        count = len(graph.items)
+        count, effort = len(graph.items), _CATCH_UP_TOKENS if self._fitted else 1.0
         options = CtdneOptions(
-            dimensions=LANES,
+            dimensions=CTDNE_WIDTH,
             window=5,
             walk_length=20,
             min_walk_length=3,
@@ -76,24 +107,36 @@ class Embedder:
         sources, targets, nodes = edges.user[liked] + count, edges.item[liked], count + len(graph.users)
         self._ctdne = embed(sources, targets, edges.time[liked], nodes, options, start=self._ctdne, progress=progress)
         items, users = np.split(self._ctdne.vectors, [count])
-        return _centred(users), _centred(items), np.bincount(targets, minlength=count).astype(np.int32)
+        return _centred(users), _centred(items)
 
-    def _statics(self, users: Floats, items: Floats, activity: Ints) -> StaticEmbeddings:
-        user_rows, item_rows = np.flatnonzero(users.any(axis=1)), np.flatnonzero(self._tuned[:-1].any(axis=1))
-        user_digests, item_digests = self._graph.users.digests[user_rows], self._item_digests[item_rows]
+    def _version(self, stop: int, users: Floats, items: Floats) -> Version:
+        graph = self._graph
+        user_rows, item_rows = np.flatnonzero(users.any(axis=1)), np.flatnonzero(self._tuned.any(axis=1))
+        user_digests, item_digests = graph.users.digests[user_rows], graph.items.digests[item_rows]
         user_rows, item_rows = user_rows[user_digests.argsort()], item_rows[item_digests.argsort()]
-        ctdne = _under_zeros(items, item_rows)
-        return StaticEmbeddings(
+        liked = graph.edges.item[:stop][graph.edges.role[:stop] == TARGET]
+        activity = np.append(0, np.bincount(liked, minlength=len(graph.items))[item_rows])
+        ctdne, tuned = _under_zeros(items, item_rows), _under_zeros(self._tuned, item_rows)
+        statics = StaticEmbeddings(
             np.sort(user_digests),
             np.sort(item_digests),
             _under_zeros(users, user_rows),
             ctdne,
-            _under_zeros(self._tuned, item_rows),
-            nearest_rows(ctdne, np.append(0, activity[item_rows])),
+            tuned,
+            np.append(np.float32(FIRST_SQUARE), self._squares[item_rows]),
+            nearest_rows(ctdne, activity),
         )
+        until, clusters = float(graph.edges.time[stop - 1]), cluster(tuned, activity, self._seed)
+        return Version(self._weights, statics, types=self.types, until=until, conduct=CONDUCT, clusters=clusters)
 
 
-def _learned_types(graph: Graph, stop: int) -> list[str]:
+def _width_for(graph: Graph, stop: int) -> int:
+    """Twice the width takes twice the memory and time, and pays only where items have the events to fill it."""
+    items = graph.edges.item[max(0, stop - JODIE_WINDOW) : stop]
+    return LANES * (1 + (len(items) >= max(_WIDE_FROM, _WIDE_EVENTS_PER_ITEM * len(np.unique(items)))))
+
+
+def learned_types(graph: Graph, stop: int) -> list[str]:
     """The commonest types of the targets and the context among the first `stop` edges."""
     types, roles = graph.edges.type[:stop], graph.edges.role[:stop]
     targets, context = (np.bincount(types[roles == role], minlength=len(graph.types)) for role in (TARGET, CONTEXT))
@@ -110,6 +153,6 @@ def _centred(vectors: Floats) -> Floats:
 
 
 def _under_zeros(vectors: Floats, rows: NDArray[np.intp]) -> Floats:
-    matrix = zeros((len(rows) + 1, LANES), np.float32)
+    matrix = zeros((len(rows) + 1, vectors.shape[1]), np.float32)
     vectors.take(rows, 0, matrix[1:], "clip")
     return matrix

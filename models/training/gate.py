@@ -1,12 +1,12 @@
-"""Deciding whether a new version goes live, on recent events that neither it nor the live one was trained on."""
+"""Deciding what goes live, on recent events that neither the new version nor the live one was trained on."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...storage.compute.arrays import Doubles
-from ..evaluation.metrics import DEPTH, rank_of, reciprocal
+from ...storage.compute.arrays import Doubles, Ints
+from ..evaluation.metrics import DEPTH, rank_of, reciprocal, standard_error
 from ..evaluation.queries import ask, at_own_time, likes_in
 from ..progress import Progress
 from ..ranking.pipeline import Ranker
@@ -16,6 +16,7 @@ from ..state.version import Version
 
 EVENTS = 4_000
 _SIGNIFICANT = 2.33  # standard errors: one-sided, 1%
+_DOUBTFUL = 0.5  # standard errors by which the embeddings may trail. Leaving them out costs less than a wrong rejection
 
 
 class Verdict(NamedTuple):
@@ -25,26 +26,45 @@ class Verdict(NamedTuple):
     metrics: dict[str, Any]
 
 
-def judge(state: State, live: Version | None, start: int, stop: int, progress: Progress) -> Verdict:
-    """`state` is under the new version and has seen at most `start` edges."""
-    graph = state.graph
-    incumbent = live or replace(state.version, ranker=HAND_SET)
-    states = [state, State(state.shared, incumbent, start)]
-    rankers = [Ranker(each) for each in states]
+def judge(
+    state: State, live: Version | None, start: int, stop: int, progress: Progress, plain: Version | None = None
+) -> Verdict:
+    """`state` is under the new version and has seen at most `start` edges.
+
+    `plain` is the same version with the embeddings left out of its ranking. It takes the other's place if they hurt.
+    """
+    graph, version = state.graph, state.version
+    state.advance(start)
+    states = {"new": state} | ({"plain": replace(state, version=plain)} if plain else {})
+    states["old"] = (
+        State(state.shared, live, start) if live else replace(state, version=replace(version, ranker=HAND_SET))
+    )
     edges = likes_in(graph, start, stop, EVENTS)
-    if live:
-        edges = edges[graph.edges.time[edges] >= live.until]
-    ranks = np.zeros((len(edges), 2))
-    for number, (_, query, item) in enumerate(ask(states, at_own_time(edges))):
+    scores, users = _reciprocal_ranks(states, edges, progress), graph.edges.user[edges]
+    new, notes, metrics = scores["new"], [], {}
+    if plain and len(edges):
+        metrics = {"with_embeddings_mrr": float(new.mean()), "no_embeddings_mrr": float(scores["plain"].mean())}
+        if significantly_worse(new - scores["plain"], users, _DOUBTFUL):
+            notes = [f"the embeddings are left out of the ranking, since they gave {_figures(new, scores['plain'])}"]
+            version, new = plain, scores["plain"]
+    unseen = graph.edges.time[edges] >= (live.until if live else -np.inf)
+    if not unseen.any():
+        verdict = Verdict(version, True, "no recent events were unseen by both versions", {"events": 0})
+    elif live:
+        verdict = _compare(version, new[unseen], scores["old"][unseen], users[unseen])
+    else:
+        verdict = _choose_first(version, states["old"].version, new, scores["old"])
+    return verdict._replace(reason="; ".join([verdict.reason, *notes]), metrics=verdict.metrics | metrics)
+
+
+def _reciprocal_ranks(states: dict[str, State], edges: Ints, progress: Progress) -> dict[str, Doubles]:
+    rankers, ranks = [Ranker(each) for each in states.values()], np.zeros((len(edges), len(states)))
+    for number, (_, query, item) in enumerate(ask(list(states.values()), at_own_time(edges))):
         ranks[number] = [rank_of(item, ranker.rank(query, DEPTH).items) for ranker in rankers]
         if number % 200 == 0:
             progress("Gate", number / len(edges))
     progress("Gate", 1.0)
-    if not len(edges):
-        return Verdict(state.version, True, "no recent events were unseen by both versions", {"events": 0})
-
-    new, old = reciprocal(ranks).T
-    return _compare(state.version, new, old) if live else _choose_first(state.version, incumbent, new, old)
+    return dict(zip(states, reciprocal(ranks).T, strict=True))
 
 
 def _figures(new: Doubles, old: Doubles) -> str:
@@ -58,16 +78,14 @@ def _choose_first(learned: Version, hand_set: Version, new: Doubles, old: Double
     return Verdict(version, True, f"first version; the learned ranker {outcome}: {_figures(new, old)}", metrics)
 
 
-def _compare(version: Version, new: Doubles, old: Doubles) -> Verdict:
-    worse = significantly_worse(new - old)
+def _compare(version: Version, new: Doubles, old: Doubles, users: Ints) -> Verdict:
+    worse = significantly_worse(new - old, users)
     outcome = f"{'significantly' if worse else 'not significantly'} worse than"
     outcome = "at least as good as" if new.mean() >= old.mean() else outcome
     metrics = {"events": len(new), "mrr": float(new.mean()), "live_mrr": float(old.mean())}
     return Verdict(version, not worse, f"{outcome} the live version: {_figures(new, old)}", metrics)
 
 
-def significantly_worse(differences: Doubles) -> bool:
-    """A paired test on the mean."""
-    if len(differences) < 2:
-        return False
-    return bool(differences.mean() < -_SIGNIFICANT * differences.std(ddof=1) / np.sqrt(len(differences)))
+def significantly_worse(differences: Doubles, users: Ints, errors: float = _SIGNIFICANT) -> bool:
+    """A paired test on the mean, with errors clustered by user. One user's events alone prove nothing."""
+    return bool(differences.mean() < -errors * standard_error(differences, users))

@@ -1,20 +1,23 @@
 """Fitting the ranker: a softmax over each event's candidates, as the serving code retrieves and featurizes them."""
 
 from collections import Counter
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import batched, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from ...storage.compute.arrays import Floats, Ints
+from ...storage.compute.arrays import Floats, Ints, Mask
 from ...storage.feedback import PURCHASE, intent_of
 from ...storage.graph.graph import Graph
 from ..evaluation.queries import EvaluationQuery, after_previous, ask, at_own_time, likes_in
 from ..progress import Progress
+from ..ranking.jodie_model import JodieFeature
 from ..ranking.pipeline import Ranker
-from ..ranking.scorer import FEATURES, HIDDEN, ROWS
+from ..ranking.scorer import FEATURES, HAND_SET, HIDDEN, ROWS
 from ..state.state import State
 from ..state.version import RankerWeights
 
@@ -25,12 +28,13 @@ _LIST = 1 + _HARD + _SAMPLED
 _BATCH, _PASSES, _RATE, _DECAY = 128, 8, 0.01, 0.7
 _FOCUS = 0.15  # the loss is -p^q / q: near 0 it is the log loss, and above that hopeless lists weigh less
 _FEWEST = 50  # lists
-_GOALS, _GOAL_EVENTS, _GOAL_LEAD = (
-    3,
-    6_000,
-    8,
-)  # types; of each; how many of the user's events before it one is also asked
+_REFIT = 0.35  # of the steps, to go on without the embeddings' features
+_GOALS, _GOAL_EVENTS = 3, 6_000  # types; events of each
+_GOAL_LEAD = 8  # how many of the user's events before it one of those is also asked
 _DOMINANT = 0.9  # of the targets. The default ranker already is that of such a type
+
+Rankers = dict[int, RankerWeights]
+"""By the event type that each is for, or by -1 for any."""
 
 
 class Lists(NamedTuple):
@@ -94,53 +98,78 @@ def collect(
     return Lists(features[:lists], offsets[:lists], taught[:lists])
 
 
-def fit(parts: list[Lists], seed: int, progress: Progress) -> dict[int, RankerWeights]:
-    """A ranker for each goal, and for -1, that has enough lists to learn from. Empties `parts`, to free memory."""
+def fit(parts: list[Lists], seed: int, progress: Progress) -> tuple[Rankers, Rankers]:
+    """A ranker for each goal that has enough lists, and one that reads no embeddings. It empties `parts`."""
     by_goal: dict[int, list[Lists]] = {}
     while parts:
         part = parts.pop(0)
         for goal in np.unique(part.goals).tolist():
-            by_goal.setdefault(goal, []).append(
-                Lists._make(column[part.goals == goal] for column in part) if part.goals.max() >= 0 else part
-            )
-    return {goal: weights for goal, lists in by_goal.items() if (weights := _fit(lists, seed, progress))}
+            own = Lists._make(column[part.goals == goal] for column in part) if part.goals.max() >= 0 else part
+            by_goal.setdefault(goal, []).append(own)
+    pairs = {goal: pair for goal, lists in by_goal.items() if (pair := _fit(lists, seed, progress))}
+    return {goal: pair[0] for goal, pair in pairs.items()}, {goal: pair[1] for goal, pair in pairs.items()}
 
 
-def _fit(parts: list[Lists], seed: int, progress: Progress) -> RankerWeights | None:
+def _fit(parts: list[Lists], seed: int, progress: Progress) -> tuple[RankerWeights, RankerWeights] | None:
     lists = Lists._make(map(np.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
     parts.clear()
     stride = max(1, len(lists.offsets) // 3_000)
     sample = lists.features[::stride][lists.offsets[::stride] >= 0].astype(np.float32)
     if len(lists.offsets) < _FEWEST or not len(columns := np.flatnonzero(sample.std(0, np.float64) > 1e-3)):
         return None
-    sample = sample[:, columns]
+    sample, names = sample[:, columns], np.take(list(FEATURES), columns)
     scaling = np.stack([sample.min(0), sample.max(0), sample.mean(0), 1 / np.maximum(sample.std(0), 0.1)], 1)
     low, high, mean, scale = torch.from_numpy(scaling.T.copy())
     features, offsets = torch.from_numpy(lists.features), torch.from_numpy(lists.offsets)
     for chunk in features.split(1_024):  # in place, since they take hundreds of megabytes
         chunk[:, :, : len(columns)] = (chunk[:, :, columns].float().clamp(low, high) - mean) * scale
+    features, steps = features[:, :, : len(columns)], max(300, _PASSES * len(offsets) // _BATCH)
 
     torch.manual_seed(seed)
-    layers = [torch.nn.Linear(inputs, outputs) for inputs, outputs in pairwise((len(columns), *HIDDEN))]
-    output = [torch.zeros(size, requires_grad=True) for size in (len(columns), *HIDDEN)]
-    parameters = [*output, *(parameter for layer in layers for parameter in layer.parameters())]
-    steps = max(300, _PASSES * len(offsets) // _BATCH)
-    optimiser = torch.optim.AdamW(parameters, weight_decay=_DECAY, fused=True)
+    network = _Network(len(columns))
+    _descend(network, features, offsets, steps, lambda done: progress("Ranker", done))
+    full = network.weights(names, scaling, np.ones(len(names), np.bool_))
+    if (kept := np.array([not isinstance(FEATURES[name], JodieFeature) for name in names])).all() or not kept.any():
+        return full, full if kept.any() else HAND_SET
+    features[:, :, ~kept] = 0
+    _descend(network, features, offsets, int(steps * _REFIT), lambda done: progress("Ranker without embeddings", done))
+    return full, network.weights(names, scaling, kept)
+
+
+class _Network(torch.nn.Module):
+    """The scorer in torch."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.layers = torch.nn.ModuleList(torch.nn.Linear(*sizes) for sizes in pairwise((inputs, *HIDDEN)))
+        self.outputs = torch.nn.ParameterList(torch.zeros(size) for size in (inputs, *HIDDEN))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = hidden @ self.outputs[0]
+        for layer, weights in zip(self.layers, list(self.outputs)[1:], strict=True):
+            hidden = layer(hidden).relu_()
+            logits = torch.addmv(logits, hidden, weights)
+        return logits
+
+    def weights(self, names: NDArray[np.str_], scaling: Floats, kept: Mask) -> RankerWeights:
+        """Those of the inputs that are `kept`."""
+        tensors = [each.numpy(force=True) for each in self.layers.parameters()]
+        first, second = (np.vstack([weight.T, bias]) for weight, bias in batched(tensors, 2, strict=True))
+        output, dropped = torch.cat(list(self.outputs)).numpy(force=True), np.flatnonzero(~kept)
+        first, output = np.ascontiguousarray(np.delete(first, dropped, 0)), np.delete(output, dropped)
+        return RankerWeights(names[kept].tolist(), scaling[kept], first, np.ascontiguousarray(second), output)
+
+
+def _descend(network: _Network, features: Tensor, offsets: Tensor, steps: int, report: Callable[[float], None]) -> None:
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_DECAY, fused=True)
     for step in range(steps):
         if (place := step % -(-len(offsets) // _BATCH)) == 0:
             batches = torch.randperm(len(offsets)).split(_BATCH)
-        hidden = features.index_select(0, batches[place])[:, :, : len(columns)].float().flatten(0, 1)
-        logits = hidden @ output[0]
-        for layer, weights in zip(layers, output[1:], strict=True):
-            hidden = layer(hidden).relu_()
-            logits = torch.addmv(logits, hidden, weights)
+        logits = network(features[batches[place]].float().flatten(0, 1))
         optimiser.zero_grad()
         right = (logits.view(-1, _LIST) + offsets[batches[place]]).log_softmax(1)[:, 0]
         (-(right * _FOCUS).exp().mean() / _FOCUS).backward()
         optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 30, 1 - step / steps)
         optimiser.step()
         if step % 20 == 0:
-            progress("Ranker", step / steps)
-    first, second = (torch.cat([layer.weight.T, layer.bias[None]]).detach().numpy().copy() for layer in layers)
-    names = np.take(list(FEATURES), columns).tolist()
-    return RankerWeights(names, scaling, first, second, torch.cat(output).detach().numpy())
+            report(step / steps)

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from ...storage.compute.arrays import Ints
 from ...storage.graph.graph import Graph
-from ..graphnets.descent import find_device
 from ..graphnets.history.histories import TooFewHistoriesError
 from ..graphnets.history.kinds import SEQUENCE, TrainingConfiguration
 from ..history import standing, type_slots_of
@@ -27,16 +26,19 @@ class NetworkFitter:
     Torch has one generator for all threads, so nothing else may draw from it during a call.
     """
 
-    def __init__(self, graph: Graph, configuration: TrainingConfiguration, seed: int, progress: Progress) -> None:
-        find_device(configuration.device)
+    def __init__(
+        self, graph: Graph, configuration: TrainingConfiguration, seed: int, progress: Progress, live: Version | None
+    ) -> None:
         self._graph, self._configuration, self._seed, self._progress = graph, configuration, seed, progress
-        self._last: Version | None = None
+        self._last = live
 
     def with_encoder(self, version: Version, stop: int) -> Version:
         """Each call goes on from the last, so that a ranker fitted on one's scores can read the next one's."""
         if (kind := self._configuration.encoder) and version.embedded:
             vectors, device, start = version.statics.items[1:], self._configuration.device, None
-            if last := self._last:  # rows are in order of digest, so a single new item moves the others
+            if (
+                last := self._last
+            ) and kind in last.extras:  # rows are in order of digest, so a single new item moves the others
                 start = Start(last.extras[kind], rows_of(last.statics.item_digests, version.statics.item_digests) - 1)
             with suppress(TooFewHistoriesError):
                 events = self._events(version, stop)

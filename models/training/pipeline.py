@@ -5,12 +5,13 @@
     |-- embeddings, going on --------------|- gate -|
 
 The ranker's examples come in up to three stretches, each featurized with embeddings fitted up to its start. A long
-stream needs only one.
+stream needs only one. A run that can go on from the live version keeps its ranker, and does only the last line.
 """
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,9 +28,9 @@ from ..ranking.scorer import HAND_SET
 from ..signals.signals import Signals
 from ..state.shared import SharedState
 from ..state.state import State
-from ..state.version import Version
+from ..state.version import RankerWeights, Version
 from ..static_embeddings import rows_of
-from . import gate, listwise
+from . import gate, lineage, listwise
 from .embeddings import Embedder
 from .networks import NetworkFitter
 
@@ -43,45 +44,78 @@ class TooFewEventsError(ConflictError):
     code = "too_few_events"
 
 
+class _Run(NamedTuple):
+    shared: SharedState
+    embedder: Embedder
+    fitter: NetworkFitter
+    cuts: list[int]  # the edges at which each of the ranker's stretches starts, and then the gate's
+    seed: int
+    progress: Progress
+
+
 def train(
     ledger: Ledger,
     stop: int,
     live: Version | None,
     *,
     embeddings: bool = True,
+    afresh: bool = False,
     networks: TrainingConfiguration = NO_NETWORKS,
     seed: int = 0,
     progress: Progress = silent,
 ) -> gate.Verdict:
     """Train on the first `stop` edges of a graph in time order. Without `embeddings`, only the ranker is fitted."""
+    facts = lineage.Facts(ledger, stop, networks)
+    parent = live if live and not afresh and facts.allow_going_on_from(live) else None
     if stop > WINDOW:
         ledger, stop = Ledger(replace(ledger.graph, size=stop).in_time_order(WINDOW)), WINDOW
     graph, cuts = ledger.graph, _cuts(ledger.graph, stop)
     # The matrices are small, so torch's threads gain little, and they spin when a server has one of the cores.
     torch.set_num_threads(1)
-    embedder, fitter = Embedder(graph, stop, seed), NetworkFitter(graph, networks, seed, progress)
+    embedder = Embedder(graph, stop, networks.device, seed, parent)
+    fitter = NetworkFitter(graph, networks, seed, progress, parent)
+    run = _Run(SharedState(ledger, Signals(embedder.types)), embedder, fitter, cuts, seed, progress)
+    version, plain = (_go_on(run, parent), None) if parent else _start_afresh(run, embeddings)
+    shared = run.shared
+    del run, embedder
+    verdict = gate.judge(State(shared, version, cuts[-1]), live, cuts[-1], stop, progress, plain)
+    reason = f"{verdict.reason}; it goes on from the live one" if parent else verdict.reason
+    return verdict._replace(version=facts.stamped(verdict.version, parent), reason=reason)
+
+
+def _go_on(run: _Run, parent: Version) -> Version:
+    version = _finished(run, run.embedder.fit(run.cuts[-1], run.progress, last=True))
+    return replace(version, ranker=parent.ranker, goals=parent.goals, conduct=parent.conduct)
+
+
+def _start_afresh(run: _Run, embeddings: bool) -> tuple[Version, Version | None]:
+    """The version, and the same with its embeddings left out of the ranking."""
+    (shared, embedder, fitter, cuts, seed, progress), graph = run, run.shared.ledger.graph
     version = embedder.fit(cuts[0], progress) if embeddings else Version(types=embedder.types)
-    shared, examples, rankers = SharedState(ledger, Signals(embedder.types)), [], {}
-    goals = listwise.goal_types(graph, cuts[0], cuts[-1])
+    goals, examples = listwise.goal_types(graph, cuts[0], cuts[-1]), []
     with ThreadPoolExecutor(1) as beside:
         for start, end in pairwise(cuts):
             state = State(shared, _with_terms(fitter.with_encoder(version, start), shared), start)
             refreshing = beside.submit(embedder.fit, end, silent, end == cuts[-1]) if embeddings else None
-            examples.append(
-                listwise.collect(
-                    state, start, end, goals, 1 / (len(cuts) - 1), seed, _within(progress, cuts, start, end)
-                )
-            )
+            share, within = 1 / (len(cuts) - 1), _within(progress, cuts, start, end)
+            examples.append(listwise.collect(state, start, end, goals, share, seed, within))
             del state
             if end == cuts[-1]:
-                rankers = listwise.fit(examples, seed, progress)
+                full, plain = listwise.fit(examples, seed, progress)
             version = refreshing.result() if refreshing else version
-    del embedder, examples
-    version = fitter.with_sequencer(fitter.with_encoder(version, cuts[-1]), cuts[-1])
-    ranker, until = rankers.pop(-1, HAND_SET), float(graph.edges.time[cuts[-1] - 1])
-    by_name = {canonical(graph.types.names[row]): weights for row, weights in rankers.items()}
-    version = replace(_with_terms(version, shared), ranker=ranker, goals=by_name, until=until)
-    return gate.judge(State(shared, version, cuts[-1]), live, cuts[-1], stop, progress)
+    version = replace(_finished(run, version), until=float(graph.edges.time[cuts[-1] - 1]))
+    left_out = replace(version, conduct=version.conduct._replace(places=0))
+    return _with_rankers(version, full, graph), _with_rankers(left_out, plain, graph) if embeddings and plain else None
+
+
+def _finished(run: _Run, version: Version) -> Version:
+    fitter, stop = run.fitter, run.cuts[-1]
+    return _with_terms(fitter.with_sequencer(fitter.with_encoder(version, stop), stop), run.shared)
+
+
+def _with_rankers(version: Version, rankers: dict[int, RankerWeights], graph: Graph) -> Version:
+    goals = {canonical(graph.types.names[row]): weights for row, weights in rankers.items() if row >= 0}
+    return replace(version, ranker=rankers.get(-1, HAND_SET), goals=goals)
 
 
 def _with_terms(version: Version, shared: SharedState) -> Version:
@@ -93,7 +127,6 @@ def _with_terms(version: Version, shared: SharedState) -> Version:
 
 
 def _cuts(graph: Graph, stop: int) -> list[int]:
-    """The edges at which each of the ranker's stretches starts, and then the gate's."""
     targets = likes_in(graph, 0, stop, stop)
     if len(targets) < FEWEST_EVENTS:
         raise TooFewEventsError(f"training needs {FEWEST_EVENTS} events of a target type, and there are {len(targets)}")

@@ -20,7 +20,8 @@ SequenceOption = Annotated[
     bool | None, typer.Option("--sequence/--no-sequence", help="Also fit a GGS-NN for sequences; NEXTEDGE_SEQUENCE.")
 ]
 DeviceOption = Annotated[
-    str | None, typer.Option("--device", help="Where graph networks train; NEXTEDGE_DEVICE.", show_default="cpu")
+    str | None,
+    typer.Option("--device", help="Where JODIE and the graph networks train; NEXTEDGE_DEVICE.", show_default="cpu"),
 ]
 EventTypesOption = Annotated[str | None, typer.Option("--event-types", help="Roles, as in view=context,skip=negative.")]
 AutoTrainOption = Annotated[bool | None, typer.Option(help="Retrain as events come in.", show_default="on")]

@@ -45,9 +45,21 @@ def _table(title: str, *columns: str) -> Table:
     return table
 
 
+def _print_heading(report: dict[str, Any]) -> None:
+    out.print(f"Trained on {report['trained_on']:,} events, tested on {report['tested_on']:,}. ± is a 95% interval.\n")
+
+
+def print_figures(report: dict[str, Any]) -> None:
+    """Those of a paper's protocol, where recall is called the hit rate."""
+    _print_heading(report)
+    table = _table("", f"HR@{report['k']}", f"NDCG@{report['k']}", f"MRR@{report['depth']}")
+    table.add_row(_name("full"), *(_cell(report, metric) for metric in ("recall", "ndcg", "mrr")))
+    out.print(table, soft_wrap=False)
+
+
 def print_tables(report: dict[str, Any]) -> None:
     k = report["k"]
-    out.print(f"Trained on {report['trained_on']:,} events, tested on {report['tested_on']:,}. ± is a 95% interval.\n")
+    _print_heading(report)
     for when, models in report["results"].items():
         overall = _table(_TIMES[when], "MRR@100", f"Recall@{k}", f"NDCG@{k}", "Coverage")
         events = {split: models["full"][split]["events"] for split in ("all", "liked", *_SPLITS)}

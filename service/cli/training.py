@@ -2,7 +2,10 @@
 
 import time
 from operator import attrgetter
+from typing import Annotated
 lazy import asyncio
+
+import typer
 
 from .console import out
 from .options import AutoTrainOption, DeviceOption, EncoderOption, RetentionOption, SequenceOption, StoreOption
@@ -19,13 +22,16 @@ def train(
     encoder: EncoderOption = None,
     sequence: SequenceOption = None,
     device: DeviceOption = None,
+    afresh: Annotated[
+        bool, typer.Option("--afresh", help="Start from scratch, and not from the live version.")
+    ] = False,
 ) -> None:
     """Train once, and make the new version live if it passes the gate. The store may be in use."""
 
     settings = load_settings(store=store, encoder=encoder, sequence=sequence, device=device)
     job = run_job(
         settings,
-        lambda source, progress: run_training(source, settings, progress, asked=True),
+        lambda source, progress: run_training(source, settings, progress, asked=True, afresh=afresh),
         attrgetter("activated_at"),
     )
     outcomes = {"succeeded": f"{job.version} is live", "rejected": f"{job.version} is kept but not live"}

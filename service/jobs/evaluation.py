@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from contextlib import closing
 from itertools import batched
+from typing import Any
 
 import msgspec
+import numpy as np
 
-from ...models.evaluation.protocol import cuts
+from ...models.evaluation import papers
+from ...models.evaluation.stream import cuts
 from ...models.graphnets.history.kinds import TrainingConfiguration
 from ...models.progress import Progress
 from ...models.state.version import Version
 from ...storage.artifacts.registry import Registry
+from ...storage.compute.arrays import Mask
 from ...storage.errors import InputError
 from ...storage.feedback import Role
 from ...storage.files.events import EventFile
@@ -38,13 +42,34 @@ def trained_versions(
 ) -> dict[str, Version]:
     """The full model, and the same ranker trained without embeddings."""
     stop = cuts(ledger.graph.size, False)[0]
-    full = train(ledger, stop, None, networks=networks, seed=seed, progress=progress)
-    if networks.encoder and networks.encoder not in full.version.extras:
-        raise InputError("--encoder: it needs a user with at least two events")
+    full = _trained(ledger, stop, networks, seed, progress)
     ablated = train(
         ledger, stop, None, embeddings=False, seed=seed, progress=lambda stage, done: progress(f"{stage}, alone", done)
     )
-    return {"full": full.version, "no_embeddings": ablated.version}
+    return {"full": full, "no_embeddings": ablated.version}
+
+
+def _trained(ledger: Ledger, stop: int, networks: TrainingConfiguration, seed: int, progress: Progress) -> Version:
+    version = train(ledger, stop, None, networks=networks, seed=seed, progress=progress).version
+    if networks.encoder and networks.encoder not in version.extras:
+        raise InputError("--encoder: it needs a user with at least two events")
+    return version
+
+
+def by_paper(
+    split: papers.Split, k: int, networks: TrainingConfiguration, seed: int, progress: Progress
+) -> dict[str, Any]:
+    if not split.asked:
+        raise InputError("--protocol: it leaves no event of this file to test on")
+    return papers.measure(split, _trained(split.ledger, split.trained, networks, seed, progress), k, progress)
+
+
+def tested_by_split(file: EventFile) -> Mask:
+    """Which events are for the test, in a file whose `split` column was read as their type."""
+    graph = ledger_of(file, {}).graph
+    if not (rows := graph.find_types("test")):
+        raise InputError(f"column {file.mapping['type']!r}: no event has the value 'test'")
+    return np.isin(graph.edges.type[: graph.size], rows)
 
 
 def stored_version(location: str, ledger: Ledger, validation: bool) -> dict[str, Version]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from ...storage.artifacts.registry import Registry
 from ...storage.artifacts.retention import announce_retention
 from ...storage.errors import ConflictError, NextedgeError
 from ...storage.ledger.backlog import Backlog
@@ -20,6 +21,11 @@ from ..settings import Settings
 FIRST_TRAINING = 1_000  # events
 COMPACTION_REST = 60.0  # seconds, from the end of one to the start of the next
 TRAINING_REST = 60.0
+CPU_SECONDS = "cpu_seconds"  # the key of a version's metrics under which its run's cost stands
+_REST_PER_CPU_SECOND = 4.0  # so that training takes under a quarter of one core
+_USUAL_TRAIN_EVENTS, _USUAL_TRAIN_SECONDS = (
+    Settings.model_fields[n].default for n in ("train_events", "train_seconds")
+)
 _TICK = 0.2
 
 Kind = Literal["train", "compact"]
@@ -50,10 +56,18 @@ def training_due(backlog: Backlog, settings: Settings, now: float) -> bool:
         return covered + backlog.new_events >= first > covered or (
             covered >= first and backlog.new_events > 0 and waited >= TRAINING_REST
         )
-    # A run costs about the same however few events are new, so a busy stream must not keep the trainer running.
     if backlog.new_events >= settings.train_events and waited >= min(TRAINING_REST, settings.train_events / 1_000):
         return True
     return (backlog.new_events > 0 or backlog.changed_offset > 0) and waited >= settings.train_seconds
+
+
+def rest_left(store: Store, settings: Settings, now: float) -> float:
+    """Seconds until the last run has been paid for. Whoever asks for runs sooner than is usual gets shorter rests."""
+    for newest in Registry(store).describe()[:1]:
+        rest = _REST_PER_CPU_SECOND * newest.metrics.get(CPU_SECONDS, 0.0)
+        rest *= min(1.0, settings.train_events / _USUAL_TRAIN_EVENTS, settings.train_seconds / _USUAL_TRAIN_SECONDS)
+        return float(rest - _apart(now, newest.created))
+    return 0.0
 
 
 def compaction_due(backlog: Backlog, settings: Settings, now: float, horizon: float) -> bool:
@@ -86,6 +100,8 @@ class Scheduler:
             await asyncio.sleep(_TICK)
             if (status := self._status()) and (kind := self._due(status.backlog)):
                 try:
+                    if kind == "train" and not status.backlog.requested_job and await self._must_rest():
+                        continue
                     await asyncio.to_thread(self._close_orphan)
                     await self._run(kind, status.offset)
                 except ConflictError:
@@ -104,6 +120,11 @@ class Scheduler:
             "compact": compaction_due(backlog, self._settings, time.time(), self._horizon()),
         }
         return next((kind for kind in kinds if due[kind] and time.monotonic() >= self._not_before[kind]), None)
+
+    async def _must_rest(self) -> bool:
+        left = await asyncio.to_thread(rest_left, self._store, self._settings, time.time())
+        self._not_before["train"] = time.monotonic() + left
+        return left > 0
 
     def _close_orphan(self) -> None:
         """Raises `ConflictError` while a job runs. If none does, a run that says it is running has been killed."""

@@ -16,13 +16,16 @@ from ..engine.recovery import load_version
 from ..engine.training_job import Job, write_job
 from ..settings import Settings
 from .risk import refitted, with_forecast
+from .scheduler import CPU_SECONDS
 
 _REPORT_SECONDS = 0.5
 # Servers put late events in order by a rebuild, which is worth it for any on a small graph, and else for this share.
 _CHEAP_TO_REBUILD, _LATE_SHARE = 100_000, 0.005
 
 
-def run_training(store: Store, settings: Settings, progress: Progress, asked: bool = False) -> Job:
+def run_training(
+    store: Store, settings: Settings, progress: Progress, asked: bool = False, afresh: bool = False
+) -> Job:
     """The caller holds the store's `jobs` lease. A run that somebody has just `asked` for ends a rollback's hold."""
     started = time.time()
     ledger = ledger_in_time_order(store)
@@ -39,7 +42,7 @@ def run_training(store: Store, settings: Settings, progress: Progress, asked: bo
             job = write_job(store, job, stage=stage, done=round(done, 3))
 
     try:
-        description, activated_at = _train(store, ledger, settings, started, report)
+        description, activated_at = _train(store, ledger, settings, afresh, started, report)
     except TooFewEventsError as error:
         outcome: dict[str, object] = {"state": "skipped", "message": str(error)}
     except BaseException as error:
@@ -55,10 +58,10 @@ def run_training(store: Store, settings: Settings, progress: Progress, asked: bo
 
 
 def _train(
-    store: Store, ledger: Ledger, settings: Settings, started: float, progress: Progress
+    store: Store, ledger: Ledger, settings: Settings, afresh: bool, started: float, progress: Progress
 ) -> tuple[Description, int]:
     graph, live, horizon = ledger.graph, load_version(store, ledger.version), settings.churn_days * DAY
-    verdict = train(ledger, graph.size, live, networks=settings.networks, progress=progress)
+    verdict = train(ledger, graph.size, live, afresh=afresh, networks=settings.networks, progress=progress)
     verdict = verdict._replace(reason="; ".join([verdict.reason, *settings.networks.account(verdict.version.extras)]))
     progress("Early warning", 0.0)
     verdict = with_forecast(verdict, graph, horizon)
@@ -76,7 +79,10 @@ def _train(
 def _publish(store: Store, ledger: Ledger, verdict: Verdict, started: float) -> tuple[Description, int]:
     registry, size = Registry(store), ledger.graph.size
     name, now = registry.next_version(ledger.version), time.time()
-    description = Description(name, now, ledger.position.offset, size, now - started, *verdict[1:])
+    metrics = verdict.metrics | {CPU_SECONDS: round(time.process_time(), 1)}  # each run has a process of its own
+    description = Description(
+        name, now, ledger.position.offset, size, now - started, verdict.passed, verdict.reason, metrics
+    )
     registry.publish(description, verdict.version.tensors())
     activated_at = 0
     if verdict.passed and not ledger.backlog.held:

@@ -14,7 +14,7 @@ from xxhash import xxh3_64
 from ..errors import FormatError, NotFoundError, check_format
 from ..log.store import Store
 
-FORMAT = 2  # of a version's tensors. `Version.from_tensors` also reads format 1
+FORMAT = 3  # of a version's tensors. `Version.from_tensors` also reads the earlier ones
 KEPT = 5
 _HEADER_START = 8  # after its length
 _SLICE = 1 << 20  # bytes that are hashed at once, while other threads wait

@@ -36,6 +36,15 @@ def add_scaled(out: Floats, out_row: int, scale: float, matrix: Floats, row: int
 
 
 @inlined
+def product(vector: Floats, matrix: Floats, column: int) -> Lanes:
+    """`vector @ matrix[:, column : column + LANES]`."""
+    sums = splat(0.0)
+    for k in range(len(vector)):
+        sums = sums + splat(vector[k]) * load(matrix, k, column)
+    return sums
+
+
+@inlined
 def no_sums() -> Sums:
     return splat(0.0), splat(0.0), splat(0.0), splat(0.0)
 
@@ -44,11 +53,6 @@ def no_sums() -> Sums:
 def four_from(first: int, end: int) -> Four:
     """Consecutive numbers. Past `end` the last one repeats, and is then computed and stored twice over."""
     return first, min(first + 1, end - 1), min(first + 2, end - 1), min(first + 3, end - 1)
-
-
-@inlined
-def pick(table: Ints, rows: Four) -> Four:
-    return table[rows[0]], table[rows[1]], table[rows[2]], table[rows[3]]
 
 
 @inlined

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -145,6 +146,13 @@ def prefetch_row(matrix: Floats, row: int) -> None:
 def rough_log2(lanes: Lanes) -> Lanes:
     """log2 of positive lanes: exact at powers of two and linear between them, so within 0.09."""
     return _bits(lanes) * splat(2.0**-23) - splat(127.0)
+
+
+@inlined
+def rough_log(number: float) -> float:
+    """Within 0.06 of the natural log, read from the float's bits. That of 0 is -88."""
+    bits = np.float32(np.float32(number).view(np.int32))
+    return bits * np.float32(np.log(2) / 2**23) - np.float32(127 * np.log(2))  # type: ignore[return-value]
 
 
 @inlined

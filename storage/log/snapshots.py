@@ -21,7 +21,7 @@ from ..errors import FormatError
 from ..system.atomic import PARTIAL, replacing
 from .store import Position
 
-FORMAT = 4
+FORMAT = 5
 SNAPSHOT = "snapshot.bin"
 _TRAILER = struct.Struct("<QQQ")  # where the tree starts, the format, and the checksum of all before the trailer
 

@@ -1,22 +1,47 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
-import plain_torch
+import pytest
 import torch
+from streams import ledger_of
 
-from nextedge.models.jodie.softmax import LANE, NEGATIVES, Choices, Softmax
+from nextedge.models.jodie.softmax import Softmax
+from nextedge.models.jodie.window import Window
 
 
-def test_the_loss_and_its_gradients_match_plain_torch():
-    random, lanes, items = np.random.default_rng(0), 3, 40
-    keys, rows = random.integers(items, size=(2, lanes, LANE + NEGATIVES), dtype=np.int32)
-    lasts, worth = random.integers(items, size=lanes * LANE, dtype=np.int32), random.choice([0, 0.3, 1], lanes * LANE)
-    choices = Choices(
-        keys, random.normal(0, 0.2, (items, 64)).astype(np.float32), rows, lasts, worth.astype(np.float32)
-    )
+def softmax_over(users, items):
+    window = Window(ledger_of(users, items).graph.edges.take(slice(len(users))), np.ones(1, np.uint8), "cpu")
+    return window, Softmax(window, np.random.default_rng(0))
+
+
+def test_its_gradients_are_those_of_the_cross_entropy():
+    random = np.random.default_rng(0)
+    window, softmax = softmax_over(random.integers(40, size=900), random.integers(50, size=900))
+    (users, items, *_), events, drawn = window.edges, np.arange(300, 900, dtype=np.int32), softmax.draw()
     torch.manual_seed(0)
-    inputs = [(0.6 * torch.randn(count, 64)).requires_grad_() for count in (lanes * LANE, items, 1)]
+    predicted, keys, wrong = parts = [torch.randn(rows, 8, requires_grad=True) for rows in (600, 600, 50)]
+    worth, losses = torch.rand(600), []
+    for row, event in enumerate(events):
+        met = items[:event][users[:event] == users[event]].tolist()
+        rivals = sorted({*range(50)} - {items[event], *(met[-1:] if items[event] in met else met)})
+        others = wrong[rivals] @ predicted[row] + torch.from_numpy(drawn.offsets[0, 1:][rivals])
+        right = predicted[row] @ keys[row] + softmax.questions.offsets[event]
+        losses.append(torch.nn.functional.softplus(others.logsumexp(0) - right))
 
-    ours, theirs = Softmax.apply(*inputs, choices), plain_torch.softmax(*inputs, choices)
+    with ThreadPoolExecutor(2) as threads:
+        ours = softmax.surrogate(events, worth, predicted, keys, wrong, drawn, threads)
 
-    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=0)
-    gradients = [torch.autograd.grad(2 * loss, inputs) for loss in (ours, theirs)]
-    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+    expected = torch.autograd.grad(torch.stack(losses) @ worth, parts)
+    torch.testing.assert_close(torch.autograd.grad(ours, parts), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_sample_of_a_large_catalogue_stands_for_all_of_it(monkeypatch):
+    items = np.random.default_rng(0).zipf(1.3, 3_000) % 900
+    window, whole = softmax_over(np.arange(3_000) % 70, items)
+    monkeypatch.setattr("nextedge.models.jodie.softmax.NEGATIVES", 100)
+    sampled, weights = softmax_over(np.arange(3_000) % 70, items)[1], np.zeros(len(window.items))
+    for _ in range(2_000):
+        drawn = sampled.draw()
+        assert len(drawn.events) == 100
+        weights[window.edges.item[drawn.events]] += np.exp(drawn.offsets[0, 1:]) / 2_000
+    assert weights == pytest.approx(np.exp(whole.draw().offsets[0, 1:]), rel=0.4)

@@ -41,9 +41,9 @@ def random_state(seed, users):
     known = [np.sort(ids.digests[len(ids) // 9 :]) for ids in (ledger.graph.users, ledger.graph.items)]
     tables = [noise(len(known[side]) + 1, 64) * (np.arange(len(known[side]) + 1) > 0)[:, None] for side in (0, 1, 1)]
     neighbours = random.permuted(np.tile(np.arange(len(tables[1]), dtype=np.int32), (len(tables[1]), 1)), axis=1)
-    statics = StaticEmbeddings(*known, *tables, neighbours[:, :NEIGHBOURS].copy())
+    statics = StaticEmbeddings(*known, *tables, np.ones(len(tables[1]), np.float32), neighbours[:, :NEIGHBOURS].copy())
     weights = initial_weights()
-    weights = weights._replace(**{name: noise(*getattr(weights, name).shape) for name in weights._fields[2:]})
+    weights = weights._replace(**{name: noise(*getattr(weights, name).shape) for name in weights._fields[3:]})
     state = State.of(ledger, Version(weights, statics, types=TYPES[:4]))
     state.advance()
     return state

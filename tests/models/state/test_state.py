@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from streams import ledger_of
 
-from nextedge.models.jodie.state import FOLDED_IN
+from nextedge.models.jodie.vectors import FOLDED_IN
 from nextedge.models.state.state import State
 from nextedge.storage.log.records import Erase, Events, Merge
 from nextedge.storage.log.store import Position
@@ -44,8 +44,8 @@ def test_a_version_has_the_same_vectors_however_late_it_catches_up(monkeypatch, 
 
 def test_a_user_from_before_the_warm_up_takes_no_memory_and_is_folded_in(monkeypatch):
     monkeypatch.setattr("nextedge.models.state.state.WARM_UP", 100)
-    ledger = ledger_of([*np.repeat(range(50), 20), *[50] * 100], np.random.default_rng(0).integers(30, size=1_100))
-    state, whole = State.of(ledger, live_from=1_100), State.of(ledger)
+    ledger = ledger_of([*np.repeat(range(50), 40), *[50] * 100], np.random.default_rng(0).integers(30, size=2_100))
+    state, whole = State.of(ledger, live_from=2_100), State.of(ledger)
     state.advance(), whole.advance()
 
     assert state.jodie.places == 2

@@ -1,20 +1,31 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from streams import START, ledger_of
 
-from nextedge.models.evaluation.protocol import evaluate
+from nextedge.models.evaluation.stream import evaluate
+from nextedge.models.graphnets.history.kinds import NO_NETWORKS
 from nextedge.models.progress import silent
 from nextedge.models.ranking.pipeline import Ranker
 from nextedge.models.ranking.query import Query
+from nextedge.models.ranking.retrieval import RetrievalSource
 from nextedge.models.ranking.scorer import linear_weights
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
 from nextedge.models.training.gate import judge, significantly_worse
+from nextedge.models.training.lineage import Facts
 from nextedge.models.training.pipeline import TooFewEventsError, train
 from nextedge.storage.artifacts import registry
 from nextedge.storage.artifacts.registry import pack, unpack
+from nextedge.storage.ledger.ledger import Ledger
+from nextedge.storage.log.records import Erase, Events, Item, Items
 
 GROUPS, GROUP = 10, 20
+
+
+def events(count, after, **columns):
+    return Events(["u1"] * count, ["i1"] * count, START + after + np.arange(float(count)), **columns)
 
 
 @pytest.fixture(scope="module")
@@ -59,9 +70,59 @@ def test_the_gate_uses_no_event_that_the_live_version_has_seen(planted):
 
 
 def test_noise_rarely_blocks_a_version():
-    differences = np.random.default_rng(0).normal(size=(1_000, 400))
-    assert sum(map(significantly_worse, differences)) < 25
-    assert sum(map(significantly_worse, differences - 0.25)) > 975
+    random, users = np.random.default_rng(0), np.repeat(np.arange(100), 4)
+    differences = random.normal(size=(1_000, 100))[:, users]  # a user's events all go the same way
+    assert sum(significantly_worse(each, users) for each in differences) < 25
+    assert sum(significantly_worse(each - 0.5, users) for each in differences) > 975
+
+
+def test_embeddings_that_hurt_are_left_out_of_the_ranking(planted):
+    ledger, good = planted
+    plain = replace(good, ranker=linear_weights(pair_count=1.0), conduct=good.conduct._replace(places=0))
+    misled = replace(good, ranker=linear_weights(jodie=-1.0))
+    verdicts = [judge(State.of(ledger, each, 7_000), Version(), 7_000, 8_000, silent, plain) for each in (good, misled)]
+    assert [verdict.version.ranks_by_embeddings for verdict in verdicts] == [True, False]
+    assert "embeddings are left out" in verdicts[1].reason
+
+    ranker = Ranker(state := State.of(ledger, plain, 7_000))
+    state.advance(7_000)
+    assert not {RetrievalSource.JODIE, RetrievalSource.CTDNE} & {*ranker.rank(Query(0), 200).sources}
+    assert evaluate(ledger, {"full": plain}, sample=200)["results"]["at_event"]["jodie"]["all"]["mrr"] > 0.6
+
+
+def test_a_second_run_goes_on_from_the_live_version(planted):
+    (ledger, live), stages = planted, set()
+    verdict = train(ledger, 7_200, live, progress=lambda stage, done: stages.add(stage))
+    assert stages == {"CTDNE", "JODIE", "Gate"}
+    assert verdict.passed
+    assert verdict.version.ranker is live.ranker
+    assert verdict.version.until > live.until
+    assert not np.array_equal(verdict.version.statics.tuned, live.statics.tuned)
+    results = evaluate(ledger, {"full": verdict.version}, k=GROUP)["results"]["at_event"]
+    assert results["full"]["all"]["mrr"] > 0.7
+    assert results["ctdne"]["all"]["recall"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("record", "goes_on"),
+    [
+        pytest.param(events(500, after=99_000), True, id="more events"),
+        pytest.param(events(3_000, after=99_000), False, id="half as many again"),
+        pytest.param(events(500, after=-99_000), False, id="an import of earlier ones"),
+        pytest.param(events(60, after=99_000, types=["purchase"] * 60), False, id="a new type"),
+        pytest.param(Items([Item("i1", "A title")]), False, id="a first catalogue"),
+        pytest.param(Erase(START + 99_000.0, "u1"), False, id="an erasure"),
+    ],
+)
+def test_a_run_starts_afresh_when_the_live_version_rests_on_what_has_changed(planted, record, goes_on):
+    graph, live = planted[0].graph, planted[1]
+    users, items = (
+        [ids.names[row][1:] for row in rows[:8_000]]
+        for ids, rows in ((graph.users, graph.edges.user), (graph.items, graph.edges.item))
+    )
+    (ledger := ledger_of(users, items)).enter(record)
+    ledger = Ledger(ledger.graph.in_time_order())
+    assert Facts(ledger, ledger.graph.size, NO_NETWORKS).allow_going_on_from(live) == goes_on
 
 
 def test_three_events_are_too_few_and_it_says_so():

@@ -15,6 +15,7 @@ from nextedge.models.state.version import Version
 from nextedge.models.training.gate import Verdict
 from nextedge.service.engine.recovery import replay
 from nextedge.service.jobs import training
+from nextedge.service.jobs.scheduler import rest_left
 from nextedge.service.settings import Settings
 from nextedge.storage.artifacts.registry import KEPT, Registry
 from nextedge.storage.log import records
@@ -60,7 +61,7 @@ def test_a_retrain_under_live_traffic_fails_no_request_and_misses_no_event(train
         assert status["events"] == 6_000 + len(statuses) // 2
         assert status["live_accuracy"]["mrr"] > 3 * status["live_accuracy"]["trending_mrr"]
         newest = server.get("/v1/models")["versions"][0]
-        assert newest["live"] and "live version" in newest["reason"] and newest["metrics"]["live_mrr"] > 0
+        assert newest["live"] and "goes on from the live" in newest["reason"] and newest["metrics"]["live_mrr"] > 0
 
         server.call("DELETE", "/v1/items", item="cedar-tent")
         server.post("/v1/events", {"user": "customer-1", "item": "cedar-tent"})
@@ -107,6 +108,15 @@ def test_a_replay_over_http_gives_the_figures_of_evaluate(tmp_path):
     assert "Co-occurrence" in run("evaluate", whole, "--store", store).stdout
     too_early = run("evaluate", tmp_path / "start.csv", "--store", store, check=False)
     assert too_early.returncode == 1 and "trained on events later" in too_early.stderr
+
+
+def test_automatic_runs_rest_in_proportion_to_their_cost(trained_store):
+    with closing(open_store(str(trained_store))) as store:
+        (run_before,) = Registry(store).describe()
+        cost, ended = run_before.metrics["cpu_seconds"], run_before.created
+        assert cost / (cost + rest_left(store, Settings(), ended)) < 0.25
+        assert rest_left(store, Settings(), ended + 5 * cost) < 0
+        assert rest_left(store, Settings(train_events=100), ended) < cost / 10
 
 
 def test_a_version_made_live_during_a_run_outlasts_the_pruning_after_it(tmp_path, monkeypatch):

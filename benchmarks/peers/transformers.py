@@ -1,7 +1,7 @@
-"""Tune and test RecTools' SASRec on current histories, or only time its training.
+"""Tune and test RecTools' SASRec or HSTU on current histories, or only time SASRec's training.
 
-OMP_NUM_THREADS=1 python -m benchmarks.peers.sasrec DATA_FOLDER
-OMP_NUM_THREADS=1 python -m benchmarks.peers.sasrec DATA_FOLDER --sets ml-100k --time-only --epochs 100
+OMP_NUM_THREADS=1 python -m benchmarks.peers.transformers DATA_FOLDER
+OMP_NUM_THREADS=1 python -m benchmarks.peers.transformers DATA_FOLDER --sets ml-100k --time-only --epochs 100
 """
 
 import logging
@@ -16,16 +16,27 @@ import torch
 from pytorch_lightning import seed_everything
 from rectools import Columns
 from rectools.dataset import Dataset
-from rectools.models import SASRecModel
+from rectools.models import HSTUModel, SASRecModel
 from rectools.models.nn.item_net import IdEmbeddingsItemNet
+from rectools.models.nn.transformers.base import TransformerModelBase
 from rectools.models.nn.transformers.lightning import TransformerLightningModule
 from rectools.models.nn.transformers.torch_backbone import TransformerBackboneBase
+from rectools.models.rank import Distance
+from torch.nn.functional import normalize
 
 from .protocol import SEED, Log, Scorer, Settings, Trial, argument_parser, report, search, validate
 
+MODELS = {"sasrec": SASRecModel, "hstu": HSTUModel}
 GRID = {"session_max_len": (20, 10, 50), "dropout_rate": (0.2, 0.4), "lr": (0.003, 0.001), "n_factors": (64, 128)}
+TEMPERATURE = 0.05  # of HSTU's cosines, as in its paper
 EPOCHS_PER_CHECK = 2
 PATIENCE = 2  # checks without a gain before training stops
+
+
+def logits(network: TransformerBackboneBase, states: torch.Tensor, items: torch.Tensor) -> torch.Tensor:
+    if network.similarity_module.distance == Distance.COSINE:
+        return normalize(states) @ normalize(items).T / TEMPERATURE
+    return states @ items.T
 
 
 class UnpaddedSoftmax(TransformerLightningModule):
@@ -35,13 +46,14 @@ class UnpaddedSoftmax(TransformerLightningModule):
         items = self.torch_model.item_model.get_all_embeddings()
         has_target = batch["y"] != 0
         states = self.torch_model.encode_sessions(batch, items)[has_target]
-        return torch.nn.functional.cross_entropy(states @ items.T, batch["y"][has_target])
+        return torch.nn.functional.cross_entropy(logits(self.torch_model, states, items), batch["y"][has_target])
 
 
 def training_events(log: Log) -> pd.DataFrame:
-    # Positions stand in for times, so that events which share a time keep their order.
+    # A position is added in nanoseconds, so that events which share a time keep their order.
+    times = pd.to_datetime(log.times[log.train], unit="s") + pd.to_timedelta(log.train, unit="ns")
     columns = {Columns.User: log.users[log.train], Columns.Item: log.items[log.train]}
-    return pd.DataFrame(columns | {Columns.Datetime: pd.to_datetime(log.train, unit="s"), Columns.Weight: 1.0})
+    return pd.DataFrame(columns | {Columns.Datetime: times, Columns.Weight: 1.0})
 
 
 def windows(events: pd.DataFrame, length: int) -> pd.DataFrame:
@@ -53,7 +65,7 @@ def windows(events: pd.DataFrame, length: int) -> pd.DataFrame:
     return cut.drop(columns="window").reset_index(drop=True)
 
 
-def snapshot(model: SASRecModel, item_count: int) -> Scorer:
+def snapshot(model: TransformerModelBase, item_count: int) -> Scorer:
     """A scorer that keeps the model's present weights."""
     known = model.data_preparator.get_known_items_sorted_internal_ids()
     tokens = np.zeros(item_count, dtype=np.int64)
@@ -62,22 +74,31 @@ def snapshot(model: SASRecModel, item_count: int) -> Scorer:
 
 
 @torch.inference_mode()
-def score(network: TransformerBackboneBase, tokens: np.ndarray, length: int, histories: list[np.ndarray]) -> np.ndarray:
+def score(
+    network: TransformerBackboneBase,
+    tokens: np.ndarray,
+    length: int,
+    histories: list[np.ndarray],
+    moments: list[np.ndarray],
+) -> np.ndarray:
     """`tokens` maps item codes to the network's own, with 0, the padding, for an item that it does not know."""
     sessions = np.zeros((len(histories), length), dtype=np.int64)
-    for session, history in zip(sessions, histories, strict=True):
-        known = tokens[history][tokens[history] > 0][-length:]
-        session[length - len(known) :] = known
+    clocks = np.zeros((len(histories), length + 1), dtype=np.int64)  # for HSTU
+    for session, clock, history, times in zip(sessions, clocks, histories, moments, strict=True):
+        known = np.flatnonzero(tokens[history])[-length:]
+        session[length - len(known) :] = tokens[history[known]]
+        clock[:] = np.pad(times[np.append(known, -1)], (length - len(known), 0), "edge")
     items = network.item_model.get_all_embeddings()
-    states = network.encode_sessions({"x": torch.from_numpy(sessions)}, items)[:, -1]
-    return np.where(tokens > 0, (states @ items[tokens].T).numpy(), -np.inf)
+    batch = {"x": torch.from_numpy(sessions), "unix_ts": torch.from_numpy(clocks)}
+    states = network.encode_sessions(batch, items)[:, -1]
+    return np.where(tokens > 0, logits(network, states, items[tokens]).numpy(), -np.inf)
 
 
-def train(log: Log, epochs: int, settings: Settings) -> Trial:
+def train(name: str, log: Log, epochs: int, settings: Settings) -> Trial:
     """Train for up to `epochs`, and return the model as it was when it did best on the tuning events."""
     seed_everything(SEED, verbose=False)
     dataset = Dataset.construct(windows(training_events(log), settings["session_max_len"]))
-    model = SASRecModel(
+    model = MODELS[name](
         **settings,
         n_blocks=2,
         n_heads=2,
@@ -110,6 +131,7 @@ def time_training(log: Log, epochs: int) -> None:
 
 def main() -> None:
     parser = argument_parser(__doc__)
+    parser.add_argument("--model", choices=MODELS, default="sasrec")
     parser.add_argument("--epochs", type=int, default=100, help="the most to train for; all are run when timing")
     parser.add_argument("--time-only", action="store_true", help="time unmodified RecTools, and measure no accuracy")
     for setting, values in GRID.items():
@@ -125,7 +147,7 @@ def main() -> None:
         if arguments.time_only:
             time_training(log, arguments.epochs)
         else:
-            report(log, search(grid, partial(train, log, arguments.epochs)))
+            report(log, search(grid, partial(train, arguments.model, log, arguments.epochs)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The protocol: train on the first 80% of a stream, apply the next 10%, and predict each event of the last 10%."""
+"""The stream protocol: train on the first 80%, apply the next 10%, and predict each event of the last 10%."""
 
 from typing import Any
 
@@ -53,7 +53,7 @@ def evaluate(
             model: {
                 "coverage": float(shown[when, column, :-1].sum() / catalogue),
                 **{
-                    split: _figures(ranks[rows & (early == when), column], users[rows & (early == when)], k)
+                    split: metrics.figures(ranks[rows & (early == when), column], users[rows & (early == when)], k)
                     for split, rows in splits.items()
                 },
             }
@@ -87,7 +87,7 @@ def _answer(
             ranked = ranker.rank(query, metrics.DEPTH).items
             ranks[number, column] = metrics.rank_of(item, ranked)
             shown[int(asked.early), column, ranked[:k]] = True
-        ranks[number, len(versions) :], best = others.rank(item)
+        ranks[number, len(versions) :], best = others.rank(query, item)
         np.put_along_axis(shown[int(asked.early), len(versions) :], best, True, axis=1)
         if number % 200 == 0:
             progress("Testing", number / len(queries))
@@ -115,12 +115,3 @@ def _earlier_events(items: Ints) -> Longs:
     order, earlier = np.argsort(items, kind="stable"), np.empty(len(items), np.int64)
     earlier[order] = np.arange(len(items)) - items[order].searchsorted(items[order])
     return earlier
-
-
-def _figures(ranks: Ints, users: Ints, k: int) -> dict[str, Any]:
-    figures: dict[str, Any] = {"events": len(ranks)}
-    each = {"mrr": metrics.reciprocal(ranks), "recall": metrics.recall(ranks, k), "ndcg": metrics.ndcg(ranks, k)}
-    for name, values in each.items():
-        figures[name] = float(values.mean()) if len(ranks) else None
-        figures[f"{name}_interval"] = metrics.interval(values, users) if len(ranks) else None
-    return figures

@@ -3,7 +3,7 @@ import pytest
 from streams import ledger_of
 
 from nextedge.models.evaluation import metrics
-from nextedge.models.evaluation.protocol import evaluate
+from nextedge.models.evaluation.stream import evaluate
 from nextedge.models.graphnets.history.kinds import NO_NETWORKS
 from nextedge.models.progress import silent
 from nextedge.models.state.version import Version
