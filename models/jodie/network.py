@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ...storage.compute.arrays import Floats, aligned
 from .cells import CARRY, USER_GAP, Weights
 
-_LEARNED = "cells", "item_gate", "drift", "predictor", "stay", "gain"
+_LEARNED = "cells", "item_gate", "drift", "predictor", "stay"
 
 
 class Network(nn.Module):
@@ -15,7 +15,7 @@ class Network(nn.Module):
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.width, self._scaling = weights.width, weights.scaling
+        self.width, self._given = weights.width, weights
         self._units = _units_of(weights)
         scaled = {name: torch.tensor(getattr(weights, name) / self._units[name]) for name in _LEARNED}
         self.learned = nn.ParameterDict(scaled)
@@ -26,10 +26,10 @@ class Network(nn.Module):
 
     def weights(self) -> Weights:
         learned = {name: aligned(self._get(name).detach().cpu().numpy()) for name in _LEARNED}
-        return Weights(scaling=self._scaling, **learned)
+        return self._given._replace(**learned)
 
     def keys(self, statics: Tensor, dynamics: Tensor) -> Tensor:
-        return torch.addcmul(statics, self._get("gain")[0], dynamics)
+        return torch.addcmul(statics, torch.from_numpy(self._given.gain[0]).to(statics.device), dynamics)
 
     def users_before(self, keys: Tensor, contexts: Tensor, stored: Tensor, restarts: Tensor) -> Tensor:
         """A user's vector before each of [steps, lanes] events. Where a lane `restarts`, it is the `stored` one."""
@@ -66,5 +66,5 @@ def _units_of(weights: Weights) -> dict[str, Floats]:
     vector, context = np.sqrt(weights.width), np.full((weights.scaling.shape[1], 1), 3.0)
     cells = np.vstack([np.full((2 * weights.width, 1), vector), context])
     inputs = np.append(np.full(len(weights.predictor) - 1, vector), 1.0)
-    units = cells, context, np.array(5.0), inputs[:, None], inputs * 2, np.array(1.0)
+    units = cells, context, np.array(5.0), inputs[:, None], inputs * 2
     return {name: unit.astype(np.float32) for name, unit in zip(_LEARNED, units, strict=True)}

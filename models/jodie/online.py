@@ -23,7 +23,8 @@ _SEEN, _WAITING = range(2)
 
 
 class Rates(NamedTuple):
-    keys: float = 0.0
+    new_keys: float = 0.0
+    trained_keys: float = 0.0
     predictor: float = 0.0
 
 
@@ -90,12 +91,11 @@ def learn(learner: Learner, trained: Floats, items: Items, rates: Rates, only_ne
     """Take a step on the waiting examples. With `only_new`, all that the version was trained on stays as it is."""
     _draw_negatives(learner, items.keys, work)
     _find_gradients(learner, items.keys, work)
+    by_kind = rates.new_keys, 0.0 if only_new else rates.trained_keys
     for row, item in enumerate(learner.answers):
-        if not (only_new and items.rows[item]):
-            _descend(items, item, -work.missed[row], work.predicted, row, rates.keys)
+        _descend(items, item, -work.missed[row], work.predicted, row, by_kind[min(items.rows[item], 1)])
     for row, item in enumerate(work.negatives):
-        if not (only_new and items.rows[item]):
-            _descend(items, item, 1.0, work.wrong, row, rates.keys)
+        _descend(items, item, 1.0, work.wrong, row, by_kind[min(items.rows[item], 1)])
     if not only_new:
         _move_predictor(learner, trained, rates.predictor, work)
     learner.tally[_WAITING] = 0
@@ -139,8 +139,9 @@ def _scale(matrix: Floats, factor: float) -> None:
 @inlined
 def _descend(items: Items, item: int, factor: float, directions: Floats, row: int, rate: float) -> None:
     """Adagrad with one sum an item, for the gradient `factor * directions[row]`."""
-    items.squares[item] += factor * factor * dot(directions, row, directions, row) / directions.shape[1]
-    add_scaled(items.keys, item, -rate * factor / np.sqrt(items.squares[item]), directions, row)
+    if rate:
+        items.squares[item] += factor * factor * dot(directions, row, directions, row) / directions.shape[1]
+        add_scaled(items.keys, item, -rate * factor / np.sqrt(items.squares[item]), directions, row)
 
 
 @inlined

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...storage.compute.arrays import Floats, Ints, Mask
+from ...storage.compute.arrays import Floats, Indexes, Ints, Mask
 from ...storage.compute.kernels import kernel
 from ...storage.feedback import TARGET
 from ..signals.popularity import SLOW
@@ -26,7 +26,7 @@ _CHUNK = 256  # events, whose logits stay in the cache
 
 
 class Negatives(NamedTuple):
-    events: Ints  # an event of each item, just before which its dynamic vector is read
+    items: Indexes
     columns: Ints  # for each of the window's items, one more than its place among those, or 0
     offsets: Floats  # [periods, 1 + negatives]: log popularity, less the log of the chance of being drawn
 
@@ -46,11 +46,10 @@ class Questions(NamedTuple):
 class Softmax:
     def __init__(self, window: Window, random: np.random.Generator) -> None:
         edges, count, self._random = window.edges, len(window), random
-        self._by_item, self._events = np.argsort(edges.item, kind="stable").astype(np.int32), np.bincount(edges.item)
-        self._starts, liked = self._events.cumsum() - self._events, edges.role == TARGET
-        periods = np.arange(count) * max(1, min(count // _PERIOD, _PERIODS, _CELLS // len(self._events))) // count
-        self._popularity = _popularity(edges.item[liked], periods[liked], periods[-1] + 1, len(self._events))
-        self._chances = _chances_of_being_drawn(self._events**_FLATTENING)
+        events, liked = np.bincount(edges.item), edges.role == TARGET
+        periods = np.arange(count) * max(1, min(count // _PERIOD, _PERIODS, _CELLS // len(events))) // count
+        self._popularity = _popularity(edges.item[liked], periods[liked], periods[-1] + 1, len(events))
+        self._chances = _chances_of_being_drawn(events**_FLATTENING)
         novel, places = np.zeros(count, np.bool_), window.by_user.argsort().astype(np.int32)
         novel[np.unique(edges.user.astype(np.int64) << 32 | edges.item, return_index=True)[1]] = True
         offsets = np.log(np.maximum(self._popularity[periods, edges.item] - 1, np.float32(0.01)))
@@ -62,11 +61,10 @@ class Softmax:
         """Systematic sampling, which takes no item twice."""
         ends = self._chances.cumsum()
         items = np.unique(ends.searchsorted(np.arange(self._random.random(), ends[-1])))
-        events = self._by_item[self._starts[items] + self._random.integers(self._events[items])]
         columns, offsets = np.zeros(len(ends), np.int32), np.zeros((len(self._popularity), 1 + len(items)), np.float32)
         columns[items] = np.arange(1, 1 + len(items))
         np.log(self._popularity.take(items, 1) / self._chances[items].astype(np.float32), offsets[:, 1:])
-        return Negatives(events, columns, offsets)
+        return Negatives(items, columns, offsets)
 
     def surrogate(
         self,
@@ -80,7 +78,7 @@ class Softmax:
     ) -> Tensor:
         """A number whose gradients are those of the events' cross-entropies, summed with the weights `worth`.
 
-        `keys` are those of the events' own items, and `wrong` of the negatives. The logits are made a few rows at a
+        `keys` are the vectors of their own items, and `wrong` of the negatives. The logits are made a few rows at a
         time and never kept, which takes half as long as under autograd.
         """
         right = (predicted * keys).sum(1)

@@ -3,6 +3,9 @@
 A batch is `LANES` runs of `STEPS` events, each in the order of one user after another. Gradients flow back along a run,
 and through the last event on each item. What lies before that is read from a trace of the serving cells, made anew for
 each pass over the window.
+
+The softmax leaves out the small dynamic part of the keys. A negative has no dynamic vector of the right time, and one of
+another time would give it away.
 """
 
 from collections.abc import Iterator
@@ -109,20 +112,19 @@ class Trainer:
     def _step(self, runs: Ints, rate: float) -> None:
         """Leaves the network's gradients, and moves the vectors of the items that the batch touches."""
         window, events, drawn = self._window, runs.ravel(), self._softmax.draw()
-        keyed = np.concatenate([events, drawn.events])
-        items = np.append(window.edges.item[keyed], window.links.last_items[events].clip(0))
+        items = np.concatenate([window.edges.item[events], window.links.last_items[events].clip(0), drawn.items])
         rows, places = (self._tensor(each) for each in np.unique(items, return_inverse=True))
         table = self._tuned[rows].requires_grad_()
-        statics, last_statics = table.index_select(0, places).tensor_split([len(keyed)])
-        keys, wrong = self.network.keys(statics, self._items_before(keyed, statics)).tensor_split([len(events)])
+        statics, last_statics, wrong = table.index_select(0, places).tensor_split([len(events), 2 * len(events)])
+        keys = self.network.keys(statics, self._items_before(events, statics))
         predicted, odds = self._predict(runs, keys, last_statics)
 
         stayed, asked = (self._tensor(mask[events]).float() for mask in (self._stayed, self._asked))
         loss = functional.binary_cross_entropy_with_logits(odds, stayed, asked, reduction="sum")
         if len(moved := np.flatnonzero(self._asked[events] & ~self._stayed[events])):
             worth, chosen = self._tensor(self._worth[events[moved]]), self._tensor(moved)
-            predicted, keys = predicted.index_select(0, chosen), keys.index_select(0, chosen)
-            loss = loss + self._softmax.surrogate(events[moved], worth, predicted, keys, wrong, drawn, self._threads)
+            predicted, right = predicted.index_select(0, chosen), statics.index_select(0, chosen)
+            loss = loss + self._softmax.surrogate(events[moved], worth, predicted, right, wrong, drawn, self._threads)
         torch.autograd.backward(loss)
         if (gradient := table.grad) is not None:
             self._squares[rows] = squares = self._squares[rows] + gradient.square().mean(1)

@@ -69,7 +69,7 @@ def apply_edges(
             prefetch_row(vectors.keys, edges.item[coming])
             prefetch_row(vectors.items, edges.item[coming])
             places = _give_place(vectors, edges.user[edge], places)
-            if learning.rates.keys and edges.role[edge] == TARGET:
+            if learning.rates.new_keys and edges.role[edge] == TARGET:
                 _learn_from(weights, vectors, learning, edges, edge)
             _step(weights, vectors, edges, edge, inputs)
     return places, merged

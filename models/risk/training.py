@@ -61,9 +61,8 @@ def past_features(graph: Graph, version: Version, histories: Histories, groups: 
         return []
     wanted = np.unique(np.concatenate([moments.latest for moments in groups]))
     dynamics = JodieState.starting_at(version.jodie)
-    trained = version.trained._replace(
-        conduct=version.conduct._replace(rates=Rates())
-    )  # it skips edges, so it must not learn
+    frozen = version.conduct._replace(rates=Rates())  # this replay may skip edges, so it must not learn
+    trained = version.trained._replace(conduct=frozen)
     dynamics.reserve(graph, trained)
     states = _states_after(dynamics, trained, histories, wanted)
     return [histories.features(m, states[wanted.searchsorted(m.latest)], dynamics.vectors, version) for m in groups]

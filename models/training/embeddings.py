@@ -26,8 +26,8 @@ from ..static_embeddings import CTDNE_WIDTH, FIRST_SQUARE, StaticEmbeddings, has
 from .neighbours import nearest_rows
 
 JODIE_WINDOW = 1_000_000  # the latest events
-CONDUCT = Conduct(Rates(keys=0.02, predictor=0.02), hashed=0.3, lasting=LASTING, places=96)
-_PASSES, _MOST_EVENTS = 12, 6_000_000  # of JODIE's first fit
+CONDUCT = Conduct(Rates(new_keys=0.02, trained_keys=0.005, predictor=0.004), hashed=0.3, lasting=LASTING, places=96)
+_PASSES, _MOST_EVENTS = 10, 6_000_000  # of JODIE's first fit
 _CATCH_UP_PASSES, _CATCH_UP_EVENTS, _CATCH_UP_PACE = 5, 1_000_000, 0.6
 _CATCH_UP_WINDOW = 10  # times the new events
 _WIDE_FROM, _WIDE_EVENTS_PER_ITEM = 250_000, 70

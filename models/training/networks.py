@@ -36,9 +36,8 @@ class NetworkFitter:
         """Each call goes on from the last, so that a ranker fitted on one's scores can read the next one's."""
         if (kind := self._configuration.encoder) and version.embedded:
             vectors, device, start = version.statics.items[1:], self._configuration.device, None
-            if (
-                last := self._last
-            ) and kind in last.extras:  # rows are in order of digest, so a single new item moves the others
+            if (last := self._last) and kind in last.extras:
+                # Rows are in order of digest, so a single new item moves the others.
                 start = Start(last.extras[kind], rows_of(last.statics.item_digests, version.statics.item_digests) - 1)
             with suppress(TooFewHistoriesError):
                 events = self._events(version, stop)

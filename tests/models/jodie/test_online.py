@@ -110,7 +110,7 @@ def test_a_step_follows_the_gradient_of_the_softmax():
     )
     keys, predictor = (torch.tensor(each, requires_grad=True) for each in (items.keys, learner.predictor))
 
-    _learn(learner, weights.predictor, items, online.Rates(100 * rate, rate), work)
+    _learn(learner, weights.predictor, items, online.Rates(100 * rate, 0.0, rate), work)
 
     logits, answers = torch.from_numpy(learner.inputs) @ predictor @ keys.T, torch.from_numpy(learner.answers).long()
     wrong = logits[:, work.negatives].masked_fill(answers[:, None] == torch.from_numpy(work.negatives), -torch.inf)

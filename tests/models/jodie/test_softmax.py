@@ -42,6 +42,6 @@ def test_a_sample_of_a_large_catalogue_stands_for_all_of_it(monkeypatch):
     sampled, weights = softmax_over(np.arange(3_000) % 70, items)[1], np.zeros(len(window.items))
     for _ in range(2_000):
         drawn = sampled.draw()
-        assert len(drawn.events) == 100
-        weights[window.edges.item[drawn.events]] += np.exp(drawn.offsets[0, 1:]) / 2_000
+        assert len(drawn.items) == 100
+        weights[drawn.items] += np.exp(drawn.offsets[0, 1:]) / 2_000
     assert weights == pytest.approx(np.exp(whole.draw().offsets[0, 1:]), rel=0.4)
