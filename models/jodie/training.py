@@ -52,6 +52,7 @@ class Plan(NamedTuple):
     passes: float  # over the new events
     first_new: int = 0  # each pass also takes as many of the events before this one, if there are so many
     pace: float = 1.0  # multiplies the learning rates
+    trust: float = 1.0  # also multiplies that of the cells and the predictor, whose first steps are large on any data
 
 
 class Trainer:
@@ -85,7 +86,7 @@ class Trainer:
                 untraced += runs.size
                 self._tuned *= 1 - _TUNING_DECAY * now * min(1.0, runs.size / len(window))
                 optimiser.zero_grad()
-                optimiser.param_groups[0]["lr"] = _RATE * now
+                optimiser.param_groups[0]["lr"] = _RATE * now * plan.trust
                 self._step(runs, _TUNING_RATE * now)
                 optimiser.step()
                 progress("JODIE", (number + 1) / len(batches))

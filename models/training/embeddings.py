@@ -30,6 +30,7 @@ CONDUCT = Conduct(Rates(new_keys=0.02, trained_keys=0.005, predictor=0.004), has
 _PASSES, _MOST_EVENTS = 10, 6_000_000  # of JODIE's first fit
 _CATCH_UP_PASSES, _CATCH_UP_EVENTS, _CATCH_UP_PACE = 5, 1_000_000, 0.6
 _CATCH_UP_WINDOW = 10  # times the new events
+_ENOUGH_NEW, _ENOUGH_SHARE = 10_000, 0.1  # with fewer new events than both, a fit changes less, in proportion
 _WIDE_FROM, _WIDE_EVENTS_PER_ITEM = 250_000, 70
 _TOKENS_PER_EDGE, _TOKENS, _CATCH_UP_TOKENS = 30, 12_000_000, 0.4
 _FIRST_LENGTH = 0.5  # of an item's static vector
@@ -75,17 +76,19 @@ class Embedder:
         self._tuned[fresh] = hash_embeddings(graph.items.digests[fresh], self._weights.width)
         self._tuned[fresh, :CTDNE_WIDTH] += items[fresh]
         self._tuned[fresh] *= _FIRST_LENGTH
-        self._squares[:] = FIRST_SQUARE + _KEPT_SQUARES * (self._squares - FIRST_SQUARE)
-        if len(numbers):
-            self._fit_jodie(numbers, progress)
+        trust = min(1.0, new / min(_ENOUGH_NEW, _ENOUGH_SHARE * stop))
+        self._squares[:] = FIRST_SQUARE + _KEPT_SQUARES**trust * (self._squares - FIRST_SQUARE)
+        if new and len(numbers):
+            self._fit_jodie(numbers, trust, progress)
         self._fitted = stop
         return self._version(stop, users, items)
 
-    def _fit_jodie(self, numbers: Ints, progress: Progress) -> None:
+    def _fit_jodie(self, numbers: Ints, trust: float, progress: Progress) -> None:
         plan = Plan(min(_PASSES, _MOST_EVENTS / len(numbers)))
         if self._fitted:
             first_new = min(int(numbers.searchsorted(self._fitted)), len(numbers) - 1)
-            plan = Plan(min(_CATCH_UP_PASSES, _CATCH_UP_EVENTS / (len(numbers) - first_new)), first_new, _CATCH_UP_PACE)
+            passes = min(_CATCH_UP_PASSES, _CATCH_UP_EVENTS / (len(numbers) - first_new))
+            plan = Plan(passes, first_new, _CATCH_UP_PACE, trust)
         window = Window(self._graph.edges.take(numbers), self._slots, self._device)
         trainer = Trainer(window, self._weights, Tables(self._tuned, self._squares), self._device, self._seed)
         self._weights = trainer.fit(plan, progress)

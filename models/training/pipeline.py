@@ -85,7 +85,8 @@ def train(
 
 def _go_on(run: _Run, parent: Version) -> Version:
     version = _finished(run, run.embedder.fit(run.cuts[-1], run.progress, last=True))
-    return replace(version, ranker=parent.ranker, goals=parent.goals, conduct=parent.conduct)
+    until = max(version.until, parent.until)
+    return replace(version, ranker=parent.ranker, goals=parent.goals, conduct=parent.conduct, until=until)
 
 
 def _start_afresh(run: _Run, embeddings: bool) -> tuple[Version, Version | None]:
