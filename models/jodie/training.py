@@ -4,8 +4,8 @@ A batch is `LANES` runs of `STEPS` events, each in the order of one user after a
 and through the last event on each item. What lies before that is read from a trace of the serving cells, made anew for
 each pass over the window.
 
-The softmax leaves out the small dynamic part of the keys. A negative has no dynamic vector of the right time, and one of
-another time would give it away.
+The softmax leaves out the small dynamic part of the keys. A negative has no dynamic vector of the right time, and one
+of another time would give it away.
 """
 
 from collections.abc import Iterator

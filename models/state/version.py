@@ -55,6 +55,8 @@ class Version:
     conduct: Conduct = field(default_factory=Conduct)
     clusters: Clusters = field(default_factory=no_clusters)
     lineage: Lineage = field(default_factory=Lineage)
+    # The rankers that read the embeddings if those in use do not, and the other way round. By goal, or "" for none.
+    spares: dict[str, RankerWeights] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # Those of a stored version are read-only, and kernels must meet one type wherever a version came from.
@@ -81,11 +83,12 @@ class Version:
 
     def tensors(self) -> Tensors:
         rankers = {f"goal {number}": goal for number, goal in enumerate(self.goals.values())}
+        rankers |= {f"spare {number}": spare for number, spare in enumerate(self.spares.values())}
         rankers |= {"ranker": self.ranker} if self.ranker else {}
         groups = {part: ranker._asdict() for part, ranker in rankers.items()}
         features = {part: group.pop("features") for part, group in groups.items()}
         facts = {"types": self.types, "until": self.until, "goals": [*self.goals], "features": features}
-        facts |= {"conduct": self.conduct, "lineage": self.lineage}
+        facts |= {"conduct": self.conduct, "lineage": self.lineage, "spares": [*self.spares]}
         groups |= {part: getattr(self, part)._asdict() for part in ("jodie", "statics", "clusters")} | self.extras
         groups |= {"terms": self.terms._asdict()} if self.terms else {}
         tensors = {f"{part}/{name}": tensor for part, group in groups.items() for name, tensor in group.items()}
@@ -113,5 +116,6 @@ class Version:
             conduct=msgspec.convert(facts.get("conduct", ()), Conduct),
             clusters=Clusters(**groups.pop("clusters")) if "clusters" in groups else no_clusters(),
             lineage=msgspec.convert(facts.get("lineage", ()), Lineage),
+            spares={name: rankers[f"spare {number}"] for number, name in enumerate(facts.get("spares", ()))},
             extras=groups,
         )

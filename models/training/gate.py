@@ -26,14 +26,17 @@ class Verdict(NamedTuple):
     metrics: dict[str, Any]
 
 
-def judge(
-    state: State, live: Version | None, start: int, stop: int, progress: Progress, plain: Version | None = None
-) -> Verdict:
-    """`state` is under the new version and has seen at most `start` edges.
+def with_spares(version: Version, places: int) -> Version:
+    """The version with its rankers and its spares exchanged, and so many `places` for the models' candidates."""
+    goals, spares = dict(version.spares), version.goals | {"": version.ranker or HAND_SET}
+    conduct = version.conduct._replace(places=places)
+    return replace(version, ranker=goals.pop(""), goals=goals, spares=spares, conduct=conduct)
 
-    `plain` is the same version with the embeddings left out of its ranking. It takes the other's place if they hurt.
-    """
+
+def judge(state: State, live: Version | None, start: int, stop: int, progress: Progress) -> Verdict:
+    """`state` is under the new version, and has seen at most `start` edges. If embeddings hurt, spares take over."""
     graph, version = state.graph, state.version
+    plain = with_spares(version, 0) if version.spares else None
     state.advance(start)
     states = {"new": state} | ({"plain": replace(state, version=plain)} if plain else {})
     states["old"] = (

@@ -75,10 +75,10 @@ def train(
     embedder = Embedder(graph, stop, networks.device, seed, parent)
     fitter = NetworkFitter(graph, networks, seed, progress, parent)
     run = _Run(SharedState(ledger, Signals(embedder.types)), embedder, fitter, cuts, seed, progress)
-    version, plain = (_go_on(run, parent), None) if parent else _start_afresh(run, embeddings)
+    version = _go_on(run, parent) if parent else _start_afresh(run, embeddings)
     shared = run.shared
     del run, embedder
-    verdict = gate.judge(State(shared, version, cuts[-1]), live, cuts[-1], stop, progress, plain)
+    verdict = gate.judge(State(shared, version, cuts[-1]), live, cuts[-1], stop, progress)
     reason = f"{verdict.reason}; it goes on from the live one" if parent else verdict.reason
     return verdict._replace(version=facts.stamped(verdict.version, parent), reason=reason)
 
@@ -86,11 +86,11 @@ def train(
 def _go_on(run: _Run, parent: Version) -> Version:
     version = _finished(run, run.embedder.fit(run.cuts[-1], run.progress, last=True))
     until = max(version.until, parent.until)
-    return replace(version, ranker=parent.ranker, goals=parent.goals, conduct=parent.conduct, until=until)
+    version = replace(version, ranker=parent.ranker, goals=parent.goals, spares=parent.spares, until=until)
+    return version if parent.ranks_by_embeddings else gate.with_spares(version, version.conduct.places)
 
 
-def _start_afresh(run: _Run, embeddings: bool) -> tuple[Version, Version | None]:
-    """The version, and the same with its embeddings left out of the ranking."""
+def _start_afresh(run: _Run, embeddings: bool) -> Version:
     (shared, embedder, fitter, cuts, seed, progress), graph = run, run.shared.ledger.graph
     version = embedder.fit(cuts[0], progress) if embeddings else Version(types=embedder.types)
     goals, examples = listwise.goal_types(graph, cuts[0], cuts[-1]), []
@@ -104,9 +104,9 @@ def _start_afresh(run: _Run, embeddings: bool) -> tuple[Version, Version | None]
             if end == cuts[-1]:
                 full, plain = listwise.fit(examples, seed, progress)
             version = refreshing.result() if refreshing else version
-    version = replace(_finished(run, version), until=float(graph.edges.time[cuts[-1] - 1]))
-    left_out = replace(version, conduct=version.conduct._replace(places=0))
-    return _with_rankers(version, full, graph), _with_rankers(left_out, plain, graph) if embeddings and plain else None
+    ranker, until = full.pop(-1, HAND_SET), float(graph.edges.time[cuts[-1] - 1])
+    spares = _by_name(plain, graph) if embeddings and -1 in plain else {}
+    return replace(_finished(run, version), ranker=ranker, goals=_by_name(full, graph), spares=spares, until=until)
 
 
 def _finished(run: _Run, version: Version) -> Version:
@@ -114,9 +114,8 @@ def _finished(run: _Run, version: Version) -> Version:
     return _with_terms(fitter.with_sequencer(fitter.with_encoder(version, stop), stop), run.shared)
 
 
-def _with_rankers(version: Version, rankers: dict[int, RankerWeights], graph: Graph) -> Version:
-    goals = {canonical(graph.types.names[row]): weights for row, weights in rankers.items() if row >= 0}
-    return replace(version, ranker=rankers.get(-1, HAND_SET), goals=goals)
+def _by_name(rankers: listwise.Rankers, graph: Graph) -> dict[str, RankerWeights]:
+    return {canonical(graph.types.names[row]) if row >= 0 else "": weights for row, weights in rankers.items()}
 
 
 def _with_terms(version: Version, shared: SharedState) -> Version:

@@ -67,6 +67,7 @@ def _model():
     tensors = Version(
         ranker=HAND_SET,
         goals={"purchase": HAND_SET},
+        spares={"": HAND_SET},
         terms=fit_term_vectors(np.ones((2, 1), np.uint32), np.ones((2, 64), np.float32)),
     ).tensors()
     return [

@@ -78,9 +78,11 @@ def test_noise_rarely_blocks_a_version():
 
 def test_embeddings_that_hurt_are_left_out_of_the_ranking(planted):
     ledger, good = planted
-    plain = replace(good, ranker=linear_weights(pair_count=1.0), conduct=good.conduct._replace(places=0))
+    good = replace(good, spares={"": linear_weights(pair_count=1.0)})
     misled = replace(good, ranker=linear_weights(jodie=-1.0))
-    verdicts = [judge(State.of(ledger, each, 7_000), Version(), 7_000, 8_000, silent, plain) for each in (good, misled)]
+    verdicts = [judge(State.of(ledger, each, 7_000), Version(), 7_000, 8_000, silent) for each in (good, misled)]
+    plain = Version.from_tensors(verdicts[1].version.tensors())
+    assert (plain.ranker.features, plain.spares[""].features) == (["pair_count"], ["jodie"])
     assert [verdict.version.ranks_by_embeddings for verdict in verdicts] == [True, False]
     assert "embeddings are left out" in verdicts[1].reason
 
@@ -95,7 +97,7 @@ def test_a_second_run_goes_on_from_the_live_version(planted):
     verdict = train(ledger, 7_200, live, progress=lambda stage, done: stages.add(stage))
     assert stages == {"CTDNE", "JODIE", "Gate"}
     assert verdict.passed
-    assert verdict.version.ranker is live.ranker
+    assert {id(verdict.version.ranker), id(verdict.version.spares[""])} == {id(live.ranker), id(live.spares[""])}
     assert verdict.version.until > live.until
     assert not np.array_equal(verdict.version.statics.tuned, live.statics.tuned)
     results = evaluate(ledger, {"full": verdict.version}, k=GROUP)["results"]["at_event"]
