@@ -28,7 +28,7 @@ from .interactions import data_file
 from .load import Server, empty_server, posts, predictions, run, timed, wrk
 from .rows import ROUNDS, Row, medians, print_table
 
-SETS = {"wikipedia": "≥ 0.4×", "ml-100k": "≥ 0.4×", "completejourney": "≥ 0.3×"}
+SETS = {"wikipedia": "≥ 0.4×", "ml-100k": "≥ 0.4×", "ml-1m-half": "≥ 0.4×", "completejourney": "≥ 0.3×"}
 SECONDS = 2
 
 
@@ -110,6 +110,18 @@ def _training_row(seconds: float, data: Path) -> Row:
     return Row(work, figure, f"SASRec, 100 epochs, extrapolated from 1 and 6: {peer:.0f} s", peer / seconds, "≥ 10×")
 
 
+def _retraining_row(name: str, events: pl.DataFrame, store: Path, first: float) -> Row:
+    """The new events are the last 10,000 again, as if they had come later."""
+    recent = events.select("user", "item", "timestamp").tail(10_000)
+    later = recent.with_columns(pl.col("timestamp") + (recent["timestamp"][-1] - recent["timestamp"][0] + 1))
+    later.write_csv(store.with_suffix(".csv"))
+    run("import", store.with_suffix(".csv"), store=store)
+    again = timed(lambda: run("train", store=store))
+    shutil.rmtree(store)
+    work = f"`nextedge train` after 10,000 more events, {name}"
+    return Row(work, f"{again:.0f} s", f"the first run: {first:.0f} s", again / first, "")
+
+
 def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
     events, store = with_all_columns(read_events(file).whole), folder / name
     run("import", file, store=store)
@@ -118,6 +130,7 @@ def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
     training = timed(lambda: run("train", store=store))
     if name == "ml-100k":
         yield _training_row(training, file.parent)
+    yield _retraining_row(name, events, shutil.copytree(store, folder / "retrained"), training)
     with Server(shutil.copytree(store, folder / "served")) as server:
         asking, singles, batches = (
             predictions(events),
@@ -129,7 +142,7 @@ def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
         yield Row(
             f"Predict top 10, {name} ({items:,} items)", f"{predict:,.0f}/s", baseline, predict / bare, SETS[name]
         )
-        if name != "wikipedia":
+        if name in ("ml-100k", "completejourney"):
             yield from _recommend_rows(name, server, asking, empty)
         if name == "wikipedia":
             yield from (_p99_row(name, server, events, predict, batch) for batch in (100, 1_000))
@@ -139,6 +152,9 @@ def _rows(name: str, file: Path, folder: Path, empty: str) -> Iterator[Row]:
         bare, http = medians(lambda: sqlite_rate(events, folder), lambda: 1_000 * _rate(server.url, batches, 4))
         baseline = f"SQLite `executemany`: {bare:,.0f}"
         yield Row(f"Ingest, batches of 1,000, {name}", f"{http:,.0f} events/s", baseline, http / bare, "≥ 0.30×")
+        bare, alone = medians(lambda: sqlite_rate(events, folder), lambda: 1_000 * _rate(server.url, batches, 1))
+        work, baseline = f"Ingest, batches of 1,000 from one caller, {name}", f"SQLite `executemany`: {bare:,.0f}"
+        yield Row(work, f"{alone:,.0f} events/s", baseline, alone / bare, "≥ 0.25×")
     shutil.rmtree(folder / "served")
     if len(events) > 1_000_000:  # on a smaller file, starting Python takes longer than the work
         yield from _loading_rows(name, file, store, len(events), http)
