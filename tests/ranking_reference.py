@@ -218,7 +218,7 @@ class Reference:
         user = state.user_vector(self.user)[0] * (1 + weights.drift[0] * gap)
         taste = state.version.statics.users[state.jodie.vectors.user_rows[self.user]]
         last_dynamic, last_static, last_ctdne = (table[recent[:1]].sum(0) for table in (dynamic, static, ctdne))
-        inputs = np.concatenate([user, keys[recent[:1]].sum(0), taste, [1]])
+        inputs = np.concatenate([user, keys[recent[:1]].sum(0), [1]])
         predicted, stay = inputs @ weights.predictor, inputs @ weights.stay
         scores = keys @ predicted
 

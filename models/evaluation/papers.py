@@ -1,4 +1,4 @@
-"""The protocols of the literature. Each splits a log into what is trained on and questions for the code that serves."""
+"""The protocols of the literature. Each splits a log into what is trained on and queries for the code that serves."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -24,19 +24,19 @@ _TGB_CUTS = 0.7, 0.85  # quantiles of time
 _HELD_OUT = 0.1  # of the sessions, where the file does not say which
 
 
-class Question(NamedTuple):
+class HeldOutQuery(NamedTuple):
     query: Query
     item: int  # -1 if training has not met it
     cluster: int  # its user or session in the file
 
 
 class Split(NamedTuple):
-    """`questions` takes a state that has applied the first `trained` edges of the ledger, and may apply more."""
+    """`queries` takes a state that has applied the first `trained` edges of the ledger, and may apply more."""
 
     ledger: Ledger
     trained: int
-    asked: int  # how many questions there are
-    questions: Callable[[State], Iterator[Question]]
+    asked: int  # how many queries there are
+    queries: Callable[[State], Iterator[HeldOutQuery]]
     depth: int  # the rank beyond which a reciprocal rank counts as 0
 
 
@@ -52,17 +52,19 @@ def leave_one_out(graph: Graph, sample: int, validation: bool) -> Split:
     times = _STEP * (lengths.max(initial=0) - back + np.random.default_rng(0).random(len(lengths))[users])
     ledger, user_rows, item_rows = _ledger_of(graph, users, items, times, back >= 0)
 
-    def questions(state: State) -> Iterator[Question]:
+    def queries(state: State) -> Iterator[HeldOutQuery]:
         for test in tests.tolist():
             history = _known(state, item_rows[items[test - 1 : test]], times[test - 1 : test])
             query = Query(int(user_rows[users[test]]), float(times[test]), history, exclude_seen=True)
-            yield Question(query, item_rows[items[test]], users[test])
+            yield HeldOutQuery(query, item_rows[items[test]], users[test])
 
-    return Split(ledger, ledger.graph.size, len(tests), questions, metrics.DEPTH)
+    return Split(ledger, ledger.graph.size, len(tests), queries, metrics.DEPTH)
 
 
 def sessions(graph: Graph, tested: Mask | None, k: int, sample: int, validation: bool) -> Split:
     """A user is a session. Each item but the first of a `tested` one is predicted from its unstored prefix."""
+    if tested is not None and len(tested) != graph.size:
+        raise InputError("split: its column does not have a usable value for every event")
     users, items, times, *_ = graph.edges.take(targets := targets_in(graph, 0, graph.size, graph.size))
     tested = _latest_sessions(users, np.ones(len(users), np.bool_)) if tested is None else tested[targets]
     trained = ~tested
@@ -74,16 +76,16 @@ def sessions(graph: Graph, tested: Mask | None, k: int, sample: int, validation:
     starts = users[edges].searchsorted(users[edges])
     tests = sampled(np.flatnonzero(np.arange(len(edges)) > starts), sample)
 
-    def questions(state: State) -> Iterator[Question]:
+    def queries(state: State) -> Iterator[HeldOutQuery]:
         for test in tests.tolist():
             so_far = edges[starts[test] : test + 1]
             moments = times[so_far] - times[so_far[0]] + state.signals.clock  # as if it were the next session to come
             history = _known(state, item_rows[items[so_far[:-1]]], moments[:-1])
-            yield Question(
+            yield HeldOutQuery(
                 Query(at=float(moments[-1]), history=history), item_rows[items[so_far[-1]]], users[so_far[0]]
             )
 
-    return Split(ledger, ledger.graph.size, len(tests), questions, k)
+    return Split(ledger, ledger.graph.size, len(tests), queries, k)
 
 
 def tgb(ledger: Ledger, sample: int, validation: bool) -> Split:
@@ -94,20 +96,20 @@ def tgb(ledger: Ledger, sample: int, validation: bool) -> Split:
     start, stop = (trained, middle) if validation else (middle, graph.size)
     tests = targets_in(graph, start, stop, sample)
 
-    def questions(state: State) -> Iterator[Question]:
+    def queries(state: State) -> Iterator[HeldOutQuery]:
         for _, query, item in ask([state], at_own_time(tests)):
             instant = slice(times.searchsorted(query.at or 0.0), times.searchsorted(query.at or 0.0, "right"))
             others = items[instant][(users[instant] == query.user) & (items[instant] != item)]
-            yield Question(query._replace(excluded=others), item, query.user)
+            yield HeldOutQuery(query._replace(excluded=others), item, query.user)
 
-    return Split(ledger, trained, len(tests), questions, metrics.DEEPEST)
+    return Split(ledger, trained, len(tests), queries, metrics.DEEPEST)
 
 
 def measure(split: Split, version: Version, k: int, progress: Progress) -> dict[str, Any]:
     state = State.of(split.ledger, version, split.trained)
     state.advance(split.trained)
     ranker, ranks, clusters = Ranker(state), np.zeros(split.asked, np.int32), np.zeros(split.asked, np.int32)
-    for number, (query, item, clusters[number]) in enumerate(split.questions(state)):
+    for number, (query, item, clusters[number]) in enumerate(split.queries(state)):
         ranks[number] = metrics.rank_of(item, ranker.rank(query, max(k, min(split.depth, metrics.DEPTH))).items)
         if not ranks[number] and split.depth > metrics.DEPTH:
             ranks[number] = metrics.rank_of(item, ranker.rank(query, split.depth).items)

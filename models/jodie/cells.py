@@ -14,7 +14,6 @@ from ...storage.compute.dense import product
 from ...storage.compute.kernels import inlined
 from ...storage.compute.simd import LANES, Lanes, load, splat, store, tanh, total
 from ...storage.graph.graph import Edges
-from ..static_embeddings import CTDNE_WIDTH
 
 # The blocks of columns of `Weights.cells`, each as wide as a vector.
 USER_CELL, USER_GATE, ITEM_CELL = range(3)
@@ -34,7 +33,7 @@ class Weights(NamedTuple):
     item_gate: Floats  # [context, width]
     scaling: Floats  # [4, context]: the range seen in training, and how it is standardised
     drift: Floats  # [1, width]: the w of the projection u·(1 + wΔ)
-    predictor: Floats  # [projected user + last item's key + user's static vector + 1, width]
+    predictor: Floats  # [projected user + last item's key + 1, width]. If converted, user's CTDNE is before the 1
     stay: Floats  # from the predictor's inputs, the log-odds of the last item again
     gain: Floats  # [1, width]
 
@@ -53,7 +52,7 @@ def initial_weights(features: int = 0, width: int = LANES) -> Weights:
     cells = np.vstack([np.kron([[0.0, 0.0, 0.5], [0.7, 0.0, 0.2]], unit), np.zeros((length, 3 * width))])
     item_gate, scaling = np.zeros((length, width)), np.repeat([[-1e30], [1e30], [0.0], [1.0]], length, axis=1)
     cells[2 * width + BIAS, USER_GATE * width : ITEM_CELL * width], item_gate[BIAS] = -0.5, -0.9
-    predictor = np.vstack([np.kron([[4.0], [1.0]], np.eye(width)), np.zeros((CTDNE_WIDTH + 1, width))])
+    predictor = np.vstack([np.kron([[4.0], [1.0]], np.eye(width)), np.zeros((1, width))])
     parts = cells, item_gate, scaling, np.zeros((1, width)), predictor, np.zeros(len(predictor))
     return Weights._make(aligned(part.astype(np.float32)) for part in (*parts, np.full((1, width), 0.1)))
 

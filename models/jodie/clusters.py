@@ -1,4 +1,4 @@
-"""An index of a version's items by their static vectors, through which JODIE searches the whole catalogue."""
+"""An index of a version's items by their static vectors, through which JODIE searches beyond the most active ones."""
 
 import warnings
 from typing import NamedTuple

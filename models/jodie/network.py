@@ -32,7 +32,7 @@ class Network(nn.Module):
         return torch.addcmul(statics, torch.from_numpy(self._given.gain[0]).to(statics.device), dynamics)
 
     def users_before(self, keys: Tensor, contexts: Tensor, stored: Tensor, restarts: Tensor) -> Tensor:
-        """A user's vector before each of [steps, lanes] events. Where a lane `restarts`, it is the `stored` one."""
+        """A user's vector before each of [steps, runs] events. Where a run `restarts`, it is the `stored` one."""
         recurrent, rest = self._get("cells")[:, : 2 * self.width].tensor_split([self.width])
         from_events = (torch.cat([keys[:-1], contexts[:-1]], 2) @ rest).unbind()
         users = [stored[0]]
@@ -51,14 +51,11 @@ class Network(nn.Module):
         return new * (new.square().sum(-1, keepdim=True) + 1e-12).rsqrt()
 
     def predict(self, users: Tensor, last_keys: Tensor, contexts: Tensor) -> tuple[Tensor, Tensor]:
-        """The key of each user's next item, and the log-odds that it is their last item again.
-
-        The user's static vector is left out, since CTDNE has seen these very events. Its weights are learned on line.
-        """
+        """The key of each user's next item, and the log-odds that it is their last item again."""
         inputs = torch.cat([users * (1 + self._get("drift") * contexts[:, USER_GAP, None]), last_keys], 1)
-        predictor, stay, read = self._get("predictor"), self._get("stay"), 2 * self.width
+        predictor, stay = self._get("predictor"), self._get("stay")
         # Detached, since where most events are repeats this easy question would crowd out the hard one.
-        return torch.addmm(predictor[-1], inputs, predictor[:read]), inputs.detach() @ stay[:read] + stay[-1]
+        return torch.addmm(predictor[-1], inputs, predictor[:-1]), inputs.detach() @ stay[:-1] + stay[-1]
 
 
 def _units_of(weights: Weights) -> dict[str, Floats]:

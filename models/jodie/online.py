@@ -18,7 +18,8 @@ from .cells import Weights
 BLOCK, NEGATIVES = 32, LANES
 RECENT = 8_192  # examples, from which the negatives are drawn
 _RETURN = 0.001  # the share of its distance from the trained one that the predictor loses at each step
-_STRIDE = 2_654_435_761  # a prime, whose multiples spread evenly over the recent examples
+_GOLDEN = 2_654_435_761  # 2³² over the golden ratio, whose multiples spread evenly
+_PER_USER = 8  # examples in one block
 _SEEN, _WAITING = range(2)
 
 
@@ -32,6 +33,7 @@ class Learner(NamedTuple):
     predictor: Floats  # as it has been learned so far
     inputs: Floats  # [BLOCK, the predictor's inputs] of the examples that wait for the next step
     answers: Ints  # their items
+    users: Ints
     recent: Ints  # a ring of the last examples' items
     tally: Longs  # how many examples it has seen, and how many are waiting
 
@@ -56,8 +58,9 @@ class Work(NamedTuple):
 
 
 def new_learner(weights: Weights) -> Learner:
-    inputs, answers = zeros((BLOCK, len(weights.predictor)), np.float32), np.zeros(BLOCK, np.int32)
-    return Learner(aligned(weights.predictor), inputs, answers, np.zeros(RECENT, np.int32), np.zeros(2, np.int64))
+    inputs, tally = zeros((BLOCK, len(weights.predictor)), np.float32), np.zeros(2, np.int64)
+    answers, users, recent = (np.zeros(size, np.int32) for size in (BLOCK, BLOCK, RECENT))
+    return Learner(aligned(weights.predictor), inputs, answers, users, recent, tally)
 
 
 def new_work(width: int) -> Work:
@@ -74,10 +77,20 @@ def remember(learner: Learner, item: int) -> None:
 
 
 @inlined
-def add_example(learner: Learner, item: int) -> int:
+def has_room_for(learner: Learner, user: int) -> bool:
+    """No user can fill a block, so none can bring about a step alone."""
+    own = 0
+    for row in range(learner.tally[_WAITING]):
+        own += learner.users[row] == user
+    return own < _PER_USER
+
+
+@inlined
+def add_example(learner: Learner, user: int, item: int) -> int:
     """Returns the row of `inputs` that its inputs are to be written to."""
     row = learner.tally[_WAITING]
-    learner.answers[row], learner.tally[_WAITING] = item, row + 1
+    learner.answers[row], learner.users[row], learner.tally[_WAITING] = item, user, row + 1
+    remember(learner, item)
     return row
 
 
@@ -105,7 +118,7 @@ def learn(learner: Learner, trained: Floats, items: Items, rates: Rates, only_ne
 def _draw_negatives(learner: Learner, keys: Floats, work: Work) -> None:
     seen = learner.tally[_SEEN]
     for row in range(NEGATIVES):
-        place = (seen % _STRIDE * NEGATIVES + row) % len(learner.recent) * _STRIDE % min(seen, len(learner.recent))
+        place = ((seen * NEGATIVES + row) * _GOLDEN & 0xFFFF_FFFF) * min(seen, len(learner.recent)) >> 32
         work.negatives[row] = item = learner.recent[place]
         for column in range(keys.shape[1]):
             work.wrong[row, column] = work.transposed[column, row] = keys[item, column]

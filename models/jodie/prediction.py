@@ -1,20 +1,9 @@
 """The projection of a user in time, and the inputs of the layer that predicts the key of their next item."""
 
-from typing import NamedTuple
-
 from ...storage.compute.arrays import Doubles, Floats
 from ...storage.compute.kernels import inlined, kernel
 from ...storage.compute.simd import LANES, load, splat, store
 from .cells import USER_GAP, Weights, log_gap, scaled
-
-
-class Known(NamedTuple):
-    """What is known of a user when their next item is predicted."""
-
-    dynamic: Floats
-    last_key: Floats
-    static: Floats
-    idle: float  # seconds since their last event
 
 
 @inlined
@@ -34,11 +23,9 @@ def project(weights: Weights, vectors: Floats, idle: Doubles) -> None:
 
 
 @inlined
-def lay_out(weights: Weights, known: Known, inputs: Floats) -> None:
-    """Write the predictor's inputs, which start with the projected user."""
-    width = len(known.dynamic)
-    _project(weights, known.dynamic, known.idle, inputs)
-    for column in range(0, width, LANES):
-        store(inputs, width + column, 0, load(known.last_key, column, 0))
-    store(inputs, 2 * width, 0, load(known.static, 0, 0))
+def encode(weights: Weights, user: Floats, last_key: Floats, idle: float, inputs: Floats) -> None:
+    """Write the predictor's inputs for a user whose last event was `idle` seconds ago."""
+    _project(weights, user, idle, inputs)
+    for column in range(0, len(user), LANES):
+        store(inputs, len(user) + column, 0, load(last_key, column, 0))
     inputs[-1] = 1.0

@@ -31,7 +31,7 @@ class Negatives(NamedTuple):
     offsets: Floats  # [periods, 1 + negatives]: log popularity, less the log of the chance of being drawn
 
 
-class Questions(NamedTuple):
+class Targets(NamedTuple):
     """For each of a window's events."""
 
     items: Ints
@@ -55,7 +55,7 @@ class Softmax:
         offsets = np.log(np.maximum(self._popularity[periods, edges.item] - 1, np.float32(0.01)))
         depths = (places - edges.user[window.by_user].searchsorted(edges.user)).astype(np.int32)
         earlier = edges.item[window.by_user]
-        self.questions = Questions(edges.item, periods.astype(np.int32), offsets, novel, places, earlier, depths)
+        self.targets = Targets(edges.item, periods.astype(np.int32), offsets, novel, places, earlier, depths)
 
     def draw(self) -> Negatives:
         """Systematic sampling, which takes no item twice."""
@@ -86,7 +86,7 @@ class Softmax:
 
         def gradients(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
             offsets = np.empty((len(events[rows]), len(columns)), np.float32)
-            _offset(self.questions, events[rows], drawn, offsets)
+            _offset(self.targets, events[rows], drawn, offsets)
             logits = torch.from_numpy(offsets).to(columns.device).addmm_(queries[rows], columns.T)
             logits[:, 0] += right.detach()[rows]
             chances = logits.softmax(1)
@@ -103,7 +103,7 @@ def _popularity(items: Ints, periods: Ints, count: int, catalogue: int) -> Float
     """[periods, items]: the faded count of events up to each period's end, and a part of the count over all periods."""
     table = np.zeros((count, catalogue), np.float32)
     np.add.at(table, (periods, items), 1)
-    lasting = LASTING * table.sum(axis=0) * min(1.0, SLOW / len(items))
+    lasting = LASTING * table.sum(axis=0) * min(1.0, SLOW / max(1, len(items)))
     for period in range(1, count):
         table[period] += table[period - 1] * np.float32(np.exp(-len(items) / count / SLOW))
     table += lasting + 0.01
@@ -120,13 +120,13 @@ def _chances_of_being_drawn(weights: Floats) -> Floats:
 
 
 @kernel
-def _offset(questions: Questions, events: Ints, drawn: Negatives, out: Floats) -> None:
-    """Column 0 is the event's own item. Its last item is no rival, and nor is any that it has met if it is novel."""
+def _offset(targets: Targets, events: Ints, drawn: Negatives, out: Floats) -> None:
+    """Column 0 is the event's own item. Its last item is no negative, nor if it is novel is any earlier one."""
     for row, event in enumerate(events):
-        offsets, place = drawn.offsets[questions.periods[event]], questions.places[event]
+        offsets, place = drawn.offsets[targets.periods[event]], targets.places[event]
         for column in range(len(offsets)):
             out[row, column] = offsets[column]
-        depth = min(questions.depths[event], _SEEN if questions.novel[event] else 1)
-        for item in questions.earlier[place - depth : place + 1]:
+        depth = min(targets.depths[event], _SEEN if targets.novel[event] else 1)
+        for item in targets.earlier[place - depth : place + 1]:
             out[row, drawn.columns[item]] = _RULED_OUT
-        out[row, 0] = questions.offsets[event]
+        out[row, 0] = targets.offsets[event]

@@ -103,12 +103,12 @@ class JodieState:
 
     def advance(self, trained: Trained, live_from: int, edges: Edges, stop: int, merges: Ints = NO_MERGES) -> None:
         """Apply the edges up to `stop`, and those of the shared state's `merges` that come no later."""
-        weights, statics, conduct, _, until = trained
+        weights, _, conduct, _, until = trained
         while self.applied < stop or (self.merges < len(merges) and merges[self.merges, 0] <= stop):
             count, due = min(stop - self.applied, _SLICE), merges[self.merges : self.merges + _SLICE]
             count = min(count, int(due[-1, 0]) - self.applied) if len(due) == _SLICE else count
             self._grow(self.places + count + len(due), "users", "user_times", "last_items")
-            learning = Learning(conduct.rates, float(until), live_from, statics.users, self.learner, self._work)
+            learning = Learning(conduct.rates, float(until), live_from, self.learner, self._work)
             span, inputs = (self.applied, self.applied + count), new_inputs(weights)
             self.places, merged = apply_edges(weights, self.vectors, learning, edges, span, due, self.places, inputs)
             self.applied, self.merges = span[1], self.merges + merged

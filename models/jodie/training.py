@@ -1,6 +1,6 @@
 """Fitting JODIE: whether the user stays on their last item, and if not, a softmax over the next one.
 
-A batch is `LANES` runs of `STEPS` events, each in the order of one user after another. Gradients flow back along a run,
+A batch is `RUNS` runs of `STEPS` events, each in the order of one user after another. Gradients flow back along a run,
 and through the last event on each item. What lies before that is read from a trace of the serving cells, made anew for
 each pass over the window.
 
@@ -27,7 +27,7 @@ from .network import Network
 from .softmax import Softmax
 from .window import Window
 
-STEPS, LANES = 16, 64
+STEPS, RUNS = 16, 64
 _REPEAT_WORTH = 0.3  # counting already predicts repeats well, so first-time pairs weigh more
 _DROPOUTS, _EVENTS_PER_ITEM = (
     (0.35, 0.1),
@@ -65,9 +65,9 @@ class Trainer:
         self._tuned, self._squares = (self._tensor(table[window.items]) for table in tables)
         dropout = np.interp(np.log(len(window) / len(window.items)), np.log(_EVENTS_PER_ITEM), _DROPOUTS)
         self._noise = self._tensor((self._random.random(_NOISE, np.float32) >= dropout) / np.float32(1 - dropout))
-        self._asked = (window.edges.role == TARGET) & (window.links.last_items >= 0)
-        self._stayed = window.edges.item == window.links.last_items
-        self._worth = np.where(self._softmax.questions.novel, 1, _REPEAT_WORTH).astype(np.float32)
+        self._asked = (window.edges.role == TARGET) & (window.previous.last_items >= 0)
+        self._stayed = window.edges.item == window.previous.last_items
+        self._worth = np.where(self._softmax.targets.novel, 1, _REPEAT_WORTH).astype(np.float32)
         self._threads = ThreadPoolExecutor(_THREADS)
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
@@ -95,16 +95,16 @@ class Trainer:
         return self.network.weights()
 
     def _batches(self, plan: Plan) -> Iterator[Ints]:
-        """Events [STEPS, lanes]. Runs are cut at other places in each pass."""
+        """Events [STEPS, runs]. Runs are cut at other places in each pass."""
         by_user, is_new, passes = self._window.by_user, self._window.by_user >= plan.first_new, []
         for _ in range(int(np.ceil(plan.passes))):
             new, old = self._runs(by_user[is_new]), self._runs(by_user[~is_new])
             passes.append(self._random.permutation(np.vstack([new, old[: len(new)]])))
         runs = np.vstack(passes)
         runs = runs[: max(1, int(len(runs) * plan.passes / len(passes)))]
-        lanes = int(np.clip(len(runs) // _FEWEST_BATCHES, LANES // 4, LANES))
-        for start in range(0, len(runs), lanes):
-            yield np.ascontiguousarray(runs[start : start + lanes].T)
+        size = int(np.clip(len(runs) // _FEWEST_BATCHES, RUNS // 4, RUNS))
+        for start in range(0, len(runs), size):
+            yield np.ascontiguousarray(runs[start : start + size].T)
 
     def _runs(self, events: Ints) -> Ints:
         rolled = np.roll(events, self._random.integers(STEPS))
@@ -113,7 +113,7 @@ class Trainer:
     def _step(self, runs: Ints, rate: float) -> None:
         """Leaves the network's gradients, and moves the vectors of the items that the batch touches."""
         window, events, drawn = self._window, runs.ravel(), self._softmax.draw()
-        items = np.concatenate([window.edges.item[events], window.links.last_items[events].clip(0), drawn.items])
+        items = np.concatenate([window.edges.item[events], window.previous.last_items[events].clip(0), drawn.items])
         rows, places = (self._tensor(each) for each in np.unique(items, return_inverse=True))
         table = self._tuned[rows].requires_grad_()
         statics, last_statics, wrong = table.index_select(0, places).tensor_split([len(events), 2 * len(events)])
@@ -133,19 +133,19 @@ class Trainer:
 
     def _predict(self, runs: Ints, keys: Tensor, last_statics: Tensor) -> tuple[Tensor, Tensor]:
         """What the network predicts just before each event, given the `keys` of the events' items."""
-        links, events, contexts = self._window.links, runs.ravel(), self._tensor(self._window.contexts[runs])
-        restarts = self._tensor(links.user_rows[runs] != np.roll(runs, 1, 0) + 1)
-        stored = self._traced(0, links.user_rows[events]).view(*runs.shape, -1)
+        previous, events, contexts = self._window.previous, runs.ravel(), self._tensor(self._window.contexts[runs])
+        restarts = self._tensor(previous.user_rows[runs] != np.roll(runs, 1, 0) + 1)
+        stored = self._traced(0, previous.user_rows[events]).view(*runs.shape, -1)
         users = self.network.users_before(self._dropped(keys).view_as(stored), contexts, stored, restarts)
-        last_keys = self.network.keys(last_statics, self._traced(1, links.last_rows[events]))
+        last_keys = self.network.keys(last_statics, self._traced(1, previous.last_rows[events]))
         return self.network.predict(
             self._dropped(users.flatten(0, 1)), self._dropped(last_keys), contexts.flatten(0, 1)
         )
 
     def _items_before(self, events: Ints, statics: Tensor) -> Tensor:
         """The dynamic vector of each event's item just before it, with the gradients of the step that made it."""
-        links, rows = self._window.links, self._window.links.item_rows[events]
-        users, items = self._traced(0, links.user_rows[rows - 1]), self._traced(1, links.item_rows[rows - 1])
+        previous, rows = self._window.previous, self._window.previous.item_rows[events]
+        users, items = self._traced(0, previous.user_rows[rows - 1]), self._traced(1, previous.item_rows[rows - 1])
         after = self.network.items_after(users, statics, items, self._tensor(self._window.contexts[rows - 1]))
         return after * self._tensor(rows > 0)[:, None]
 

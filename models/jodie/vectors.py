@@ -11,7 +11,7 @@ from ...storage.graph.graph import Edges
 from ..history import is_positive
 from . import online
 from .cells import Weights, context_columns, describe, move_item, move_user, normalise, read_vectors
-from .prediction import Known, lay_out
+from .prediction import encode
 
 NOBODY = -1  # whom an erased user is merged into
 FOLDED_IN = 24  # of a user's last positive events, where some of those came before the edges that were applied
@@ -42,7 +42,6 @@ class Learning(NamedTuple):
     rates: online.Rates
     until: float  # the time of the last event that training saw
     live_from: int
-    user_statics: Floats
     learner: online.Learner
     work: online.Work
 
@@ -85,20 +84,19 @@ def _give_place(vectors: Vectors, user: int, places: int) -> int:
 
 @inlined
 def _learn_from(weights: Weights, vectors: Vectors, learning: Learning, edges: Edges, edge: int) -> None:
-    """An event is no example if its user was also the last on its item, so that one user cannot teach much."""
-    user, item, learner = edges.user[edge], edges.item[edge], learning.learner
-    place = vectors.user_places[user]
-    last = vectors.last_items[place] - 1
+    """An event is no example if its user was also the last on its item."""
+    place, item, learner = vectors.user_places[edges.user[edge]], edges.item[edge], learning.learner
+    last, only_new = vectors.last_items[place] - 1, edge < learning.live_from
     if last < 0 or last == item or vectors.last_users[item] == place:
         return
-    online.remember(learner, item)
-    if edge >= learning.live_from or edges.time[edge] > learning.until:
-        static, idle = learning.user_statics[vectors.user_rows[user]], edges.time[edge] - vectors.user_times[place]
-        known = Known(vectors.users[place], vectors.keys[last], static, idle)
-        lay_out(weights, known, learner.inputs[online.add_example(learner, item)])
+    if only_new and edges.time[edge] <= learning.until:
+        online.remember(learner, item)
+    elif online.has_room_for(learner, place):
+        inputs = learner.inputs[online.add_example(learner, place, item)]
+        idle = edges.time[edge] - vectors.user_times[place]
+        encode(weights, vectors.users[place], vectors.keys[last], idle, inputs)
         if online.is_due(learner):
             items = online.Items(vectors.keys, vectors.squares, vectors.item_rows)
-            only_new = edge < learning.live_from
             online.learn(learner, weights.predictor, items, learning.rates, only_new, learning.work)
 
 

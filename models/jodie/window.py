@@ -15,7 +15,7 @@ _CONTEXT_SCALE = 0.1  # about the size of an entry of a unit vector
 _SLICE = 1 << 14  # events
 
 
-class Links(NamedTuple):
+class Predecessors(NamedTuple):
     """For each event. Row e + 1 of the traced vectors is that after event e, and row 0 is zeros."""
 
     user_rows: Ints  # the row of its user's vector just before it
@@ -31,8 +31,8 @@ class Window:
         self._users, users = np.unique(edges.user, return_inverse=True)
         self.items, items = np.unique(edges.item, return_inverse=True)  # the graph's rows
         self.edges = edges._replace(user=users.astype(np.int32), item=items.astype(np.int32))
-        self.links = Links._make(np.zeros((4, len(self)), np.int32))
-        _connect(self.edges, np.zeros(len(self._users), np.int32), np.zeros(len(self.items), np.int32), self.links)
+        self.previous = Predecessors._make(np.zeros((4, len(self)), np.int32))
+        _connect(self.edges, np.zeros(len(self._users), np.int32), np.zeros(len(self.items), np.int32), self.previous)
         self.by_user = np.argsort(users, kind="stable").astype(np.int32)
         self._type_slots, self._device = type_slots, device
         self.contexts = np.zeros((0, 0), np.float32)
@@ -43,7 +43,7 @@ class Window:
 
     def describe(self, scaling: Floats) -> None:
         self.contexts = np.zeros((len(self), scaling.shape[1]), np.float32)
-        _describe(scaling, self._type_slots, self.edges, self.links, self.contexts)
+        _describe(scaling, self._type_slots, self.edges, self.previous, self.contexts)
 
     def fit_scaling(self, unscaled: Floats) -> Floats:
         """Standardise the gaps, the value and the features. One that never varies is switched off."""
@@ -65,20 +65,20 @@ class Window:
 
 
 @kernel
-def _connect(edges: Edges, users: Ints, items: Ints, links: Links) -> None:
+def _connect(edges: Edges, users: Ints, items: Ints, previous: Predecessors) -> None:
     for edge in range(len(edges.user)):
         user, item = edges.user[edge], edges.item[edge]
         last = edges.item[users[user] - 1] if users[user] else -1
-        links.user_rows[edge], links.item_rows[edge] = users[user], items[item]
-        links.last_items[edge], links.last_rows[edge] = last, items[last] if last >= 0 else 0
+        previous.user_rows[edge], previous.item_rows[edge] = users[user], items[item]
+        previous.last_items[edge], previous.last_rows[edge] = last, items[last] if last >= 0 else 0
         users[user] = items[item] = edge + 1
 
 
 @kernel
-def _describe(scaling: Floats, type_slots: Bytes, edges: Edges, links: Links, out: Floats) -> None:
+def _describe(scaling: Floats, type_slots: Bytes, edges: Edges, previous: Predecessors, out: Floats) -> None:
     for edge in range(len(edges.user)):
-        user_time = edges.time[links.user_rows[edge] - 1] if links.user_rows[edge] else 0.0
-        item_time = edges.time[links.item_rows[edge] - 1] if links.item_rows[edge] else 0.0
+        user_time = edges.time[previous.user_rows[edge] - 1] if previous.user_rows[edge] else 0.0
+        item_time = edges.time[previous.item_rows[edge] - 1] if previous.item_rows[edge] else 0.0
         describe(scaling, type_slots, edges, edge, (user_time, item_time), out[edge])
 
 

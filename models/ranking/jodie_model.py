@@ -11,7 +11,7 @@ from ...storage.compute.simd import LANES, load, prefetch, prefetch_row, rough_l
 from ...storage.compute.top_k import insert
 from ..jodie.cells import Weights
 from ..jodie.clusters import Clusters
-from ..jodie.prediction import Known, lay_out
+from ..jodie.prediction import encode
 from ..signals.counts import Counts
 from ..signals.popularity import SLOW, log_count
 from ..state.state import State
@@ -175,7 +175,10 @@ def _predict(history: HistoryFeatures, user: EncodedUser, weights: Weights) -> N
     """Project the user's dynamic vector to the query's time, and run JODIE's prediction layer."""
     vectors, inputs, stay = user.vectors, user.inputs[0], np.float32(0)
     idle = history.summary[0]["at"] - history.summary[0]["last_time"]
-    lay_out(weights, Known(vectors[DYNAMIC], vectors[LAST_KEY], user.ctdne[USER_CTDNE], idle), inputs)
+    encode(weights, vectors[DYNAMIC], vectors[LAST_KEY], idle, inputs)
+    static = inputs[2 * vectors.shape[1] : -1]
+    for column in range(len(static)):
+        static[column] = user.ctdne[USER_CTDNE, column]
     for column in range(len(inputs)):
         stay += inputs[column] * weights.stay[column]
     user.summary[0]["stay"] = stay

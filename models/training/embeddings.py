@@ -109,8 +109,12 @@ class Embedder:
         )
         sources, targets, nodes = edges.user[liked] + count, edges.item[liked], count + len(graph.users)
         self._ctdne = embed(sources, targets, edges.time[liked], nodes, options, start=self._ctdne, progress=progress)
-        items, users = np.split(self._ctdne.vectors, [count])
-        return _centred(users), _centred(items)
+        walked = np.bincount(np.append(sources, targets), minlength=nodes) > 0
+        vectors = np.zeros_like(self._ctdne.vectors)
+        for side in (np.arange(nodes) < count, np.arange(nodes) >= count):
+            for rows in (side & walked, side & ~walked):  # those that were not walked have missed this fit's drift
+                vectors[rows] = _centred(self._ctdne.vectors[rows])
+        return vectors[count:], vectors[:count]
 
     def _version(self, stop: int, users: Floats, items: Floats) -> Version:
         graph = self._graph

@@ -56,7 +56,7 @@ def judge(state: State, live: Version | None, start: int, stop: int, progress: P
     elif live:
         verdict = _compare(version, new[unseen], scores["old"][unseen], users[unseen])
     else:
-        verdict = _choose_first(version, states["old"].version, new, scores["old"])
+        verdict = _choose_first(version, replace(version, ranker=HAND_SET), new, scores["old"])
     return verdict._replace(reason="; ".join([verdict.reason, *notes]), metrics=verdict.metrics | metrics)
 
 

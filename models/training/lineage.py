@@ -15,7 +15,7 @@ _GROWTH = 0.5  # of the likes that the ranker's run read, by which the log may g
 _FEWER, _MORE = 0.5, 1.05  # times the likes that a version's past held: retention thins it, and imports add to it
 
 
-class Facts:
+class LogSummary:
     """What a log holds that bears on that question."""
 
     def __init__(self, ledger: Ledger, stop: int, networks: TrainingConfiguration) -> None:
@@ -28,7 +28,7 @@ class Facts:
             graph.feature_length,
             len(graph.catalogue.metadata).bit_length(),
             (networks.encoder, networks.sequence),
-            len(graph.tombstones),
+            (len(graph.tombstones), max(graph.tombstones.values(), default=0.0)),
             ledger.backlog.retraction_offset,
         )
         self._premises = xxh3_64_hexdigest(repr(premises).encode())
@@ -36,12 +36,13 @@ class Facts:
     def _likes_until(self, time: float) -> int:
         return int(np.searchsorted(self._times, time, "right"))
 
-    def allow_going_on_from(self, live: Version) -> bool:
+    def allows_going_on_from(self, live: Version) -> bool:
         past = live.lineage
         added = len(self._times) - self._likes_until(past.ranker_until)
         return (
             past.premises == self._premises
             and _FEWER * past.likes <= self._likes_until(live.until) <= _MORE * past.likes
+            and self._likes_until(past.ranker_until) <= _MORE * past.ranker_likes
             and added <= _GROWTH * min(past.ranker_likes, JODIE_WINDOW)
         )
 

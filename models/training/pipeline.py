@@ -65,8 +65,8 @@ def train(
     progress: Progress = silent,
 ) -> gate.Verdict:
     """Train on the first `stop` edges of a graph in time order. Without `embeddings`, only the ranker is fitted."""
-    facts = lineage.Facts(ledger, stop, networks)
-    parent = live if live and not afresh and facts.allow_going_on_from(live) else None
+    summary = lineage.LogSummary(ledger, stop, networks)
+    parent = live if live and not afresh and summary.allows_going_on_from(live) else None
     if stop > WINDOW:
         ledger, stop = Ledger(replace(ledger.graph, size=stop).in_time_order(WINDOW)), WINDOW
     graph, cuts = ledger.graph, _cuts(ledger.graph, stop)
@@ -80,7 +80,7 @@ def train(
     del run, embedder
     verdict = gate.judge(State(shared, version, cuts[-1]), live, cuts[-1], stop, progress)
     reason = f"{verdict.reason}; it goes on from the live one" if parent else verdict.reason
-    return verdict._replace(version=facts.stamped(verdict.version, parent), reason=reason)
+    return verdict._replace(version=summary.stamped(verdict.version, parent), reason=reason)
 
 
 def _go_on(run: _Run, parent: Version) -> Version:

@@ -72,7 +72,7 @@ def evaluate(
     if store and encoder:
         raise InputError("--encoder: with --store nothing is trained; the live version is tested as it is")
     settings = load_settings(event_types=event_types, encoder=encoder, sequence=False, device=device)
-    events = read_events(source := FileSource([file], encoding, query), columns, skip_bad, guest or ())
+    events = read_events(source := FileSource([file], encoding, query), columns, skip_bad, guests := guest or ())
     notes.print(named.mapping_line(events.mapping))
     for line in *rating_rules(events, Meanings().updated(settings.event_types)), *events.report.lines():
         notes.print(line)
@@ -94,7 +94,7 @@ def evaluate(
             report = stream.evaluate(ledger, versions, k=k, sample=most, validation=validation, progress=progress)
         else:
             if protocol == "sessions":
-                as_types = split_column and read_events(source, replace(columns, type=split_column), skip_bad)
+                as_types = split_column and read_events(source, replace(columns, type=split_column), skip_bad, guests)
                 tested = evaluation.tested_by_split(as_types) if as_types else None
                 split = papers.sessions(ledger.graph, tested, k, most, validation)
             elif protocol == "tgb":

@@ -106,7 +106,10 @@ class Ledger:
 
     def _activate(self, activation: records.Activate) -> None:
         self.alongside = self.alongside if activation.alongside is None else activation.alongside
-        self.live = {name: self.live.get(name, self.graph.size) for name in (activation.version, *self.alongside)}
+        # One that is chosen by hand starts anew, and so drops what it has learned on line, unless only others join it.
+        anew = activation.trained_to is None and (activation.alongside is None or activation.rollback)
+        since = self.live | {activation.version: self.graph.size} if anew else self.live
+        self.live = {name: since.get(name, self.graph.size) for name in (activation.version, *self.alongside)}
         self.rolled_back_at = self.position.offset if activation.rollback else self.rolled_back_at
 
     def _merge(self, merge: records.Merge) -> Merged | None:

@@ -53,15 +53,18 @@ def test_weights_come_out_as_they_went_in(world):
 
 def test_the_cells_reach_the_traced_vectors(world):
     _, weights, window, statics = world
-    network, links, (users, items) = Network(weights), window.links, window.traced.float()
+    network, previous, (users, items) = Network(weights), window.previous, window.traced.float()
     contexts, statics = torch.from_numpy(window.contexts), statics[window.edges.item]
-    after = network.items_after(users[links.user_rows], statics, items[links.item_rows], contexts)
+    after = network.items_after(users[previous.user_rows], statics, items[previous.item_rows], contexts)
     torch.testing.assert_close(after, items[1:], atol=1e-3, rtol=0)
 
-    run = window.by_user[:, None]  # one lane, which is given nothing but zeros at each user's start
-    keys, restarts = network.keys(statics, items[links.item_rows])[run], torch.from_numpy(links.user_rows[run] == 0)
+    run = window.by_user[:, None]  # one run, which is given only zeros at each user's start
+    keys, restarts = (
+        network.keys(statics, items[previous.item_rows])[run],
+        torch.from_numpy(previous.user_rows[run] == 0),
+    )
     before = network.users_before(keys, contexts[run], torch.zeros_like(keys), restarts)
-    torch.testing.assert_close(before, users[links.user_rows[run]], atol=1e-3, rtol=0)
+    torch.testing.assert_close(before, users[previous.user_rows[run]], atol=1e-3, rtol=0)
 
 
 def test_serving_reaches_the_traced_vectors(world):
@@ -78,9 +81,9 @@ def test_serving_reaches_the_traced_vectors(world):
 
 def test_a_query_predicts_what_training_does(world):
     ledger, weights, window, statics = world
-    network, links, (users, items), last = Network(weights), window.links, window.traced.float(), [EVENTS - 1]
-    last_keys = network.keys(statics[links.last_items[last]], items[links.last_rows[last]])
-    known = users[links.user_rows[last]], last_keys, torch.from_numpy(window.contexts[last])
+    network, previous, (users, items), last = Network(weights), window.previous, window.traced.float(), [EVENTS - 1]
+    last_keys = network.keys(statics[previous.last_items[last]], items[previous.last_rows[last]])
+    known = users[previous.user_rows[last]], last_keys, torch.from_numpy(window.contexts[last])
     predicted, stay = (each.detach()[0] for each in network.predict(*known))
 
     ranker = Ranker(served(ledger, weights, EVENTS - 1))

@@ -14,6 +14,8 @@ from nextedge.models.ranking.query import Query
 from nextedge.models.state.state import State
 from nextedge.models.training.embeddings import Embedder
 from nextedge.storage.compute.kernels import kernel
+from nextedge.storage.log.records import Erase
+from nextedge.storage.log.store import Position
 
 GROUPS, USERS, TRAINED, NEW = 8, 160, 5_000, 1_500
 
@@ -87,6 +89,20 @@ def test_one_user_going_back_and_forth_teaches_nothing_after_the_first_time(vers
     np.testing.assert_array_equal(once.vectors.squares, often.vectors.squares)
 
 
+def test_one_user_on_invented_items_brings_about_one_step_at_most(version):
+    few, many = (advanced(with_turnover([999] * n, range(1_000, 1_000 + n)), version).jodie for n in (20, 2_000))
+    np.testing.assert_array_equal(few.learner.predictor, many.learner.predictor)
+    np.testing.assert_array_equal(few.learner.recent, many.learner.recent)
+
+
+def test_an_erasure_changes_nothing_that_was_learned_before_it(version):
+    live, replayed = advanced(with_turnover(), version), State.of(with_turnover(), version, TRAINED)
+    for state in (live, replayed):
+        state.shared.apply(Position(), Erase(START + 1e6, "u3"))
+        state.advance()
+    np.testing.assert_array_equal(live.jodie.vectors.keys, replayed.jodie.vectors.keys)
+
+
 def test_a_version_that_was_stored_without_rates_does_not_learn(version):
     frozen = replace(version, conduct=version.conduct._replace(rates=online.Rates()), until=START)
     np.testing.assert_array_equal(advanced(with_turnover(), frozen).jodie.learner.predictor, version.jodie.predictor)
@@ -95,6 +111,18 @@ def test_a_version_that_was_stored_without_rates_does_not_learn(version):
 @kernel
 def _learn(learner, trained, items, rates, work):
     online.learn(learner, trained, items, rates, False, work)
+
+
+def test_negatives_come_from_all_the_recent_examples():
+    weights, work, drawn = initial_weights(), online.new_work(64), set()
+    learner, rows = online.new_learner(weights), np.zeros(online.RECENT, np.int32)
+    items = online.Items(np.zeros((online.RECENT, 64), np.float32), np.ones(online.RECENT, np.float32), rows)
+    learner.recent[:] = range(online.RECENT)
+    for seen in range(online.RECENT, 2 * online.RECENT, online.BLOCK):
+        learner.tally[0] = seen
+        _learn(learner, weights.predictor, items, online.Rates(), work)
+        drawn |= {*work.negatives.tolist()}
+    assert len(drawn) > online.RECENT / 2
 
 
 def test_a_step_follows_the_gradient_of_the_softmax():

@@ -23,9 +23,9 @@ def test_its_gradients_are_those_of_the_cross_entropy():
     worth, losses = torch.rand(600), []
     for row, event in enumerate(events):
         met = items[:event][users[:event] == users[event]].tolist()
-        rivals = sorted({*range(50)} - {items[event], *(met[-1:] if items[event] in met else met)})
-        others = wrong[rivals] @ predicted[row] + torch.from_numpy(drawn.offsets[0, 1:][rivals])
-        right = predicted[row] @ keys[row] + softmax.questions.offsets[event]
+        negatives = sorted({*range(50)} - {items[event], *(met[-1:] if items[event] in met else met)})
+        others = wrong[negatives] @ predicted[row] + torch.from_numpy(drawn.offsets[0, 1:][negatives])
+        right = predicted[row] @ keys[row] + softmax.targets.offsets[event]
         losses.append(torch.nn.functional.softplus(others.logsumexp(0) - right))
 
     with ThreadPoolExecutor(2) as threads:

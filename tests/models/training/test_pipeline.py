@@ -14,7 +14,7 @@ from nextedge.models.ranking.scorer import linear_weights
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
 from nextedge.models.training.gate import judge, significantly_worse
-from nextedge.models.training.lineage import Facts
+from nextedge.models.training.lineage import LogSummary
 from nextedge.models.training.pipeline import TooFewEventsError, train
 from nextedge.storage.artifacts import registry
 from nextedge.storage.artifacts.registry import pack, unpack
@@ -124,7 +124,7 @@ def test_a_run_starts_afresh_when_the_live_version_rests_on_what_has_changed(pla
     )
     (ledger := ledger_of(users, items)).enter(record)
     ledger = Ledger(ledger.graph.in_time_order())
-    assert Facts(ledger, ledger.graph.size, NO_NETWORKS).allow_going_on_from(live) == goes_on
+    assert LogSummary(ledger, ledger.graph.size, NO_NETWORKS).allows_going_on_from(live) == goes_on
 
 
 def test_three_events_are_too_few_and_it_says_so():
