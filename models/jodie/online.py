@@ -38,7 +38,7 @@ class Learner(NamedTuple):
     tally: Longs  # how many examples it has seen, and how many are waiting
 
 
-class Items(NamedTuple):
+class ItemKeys(NamedTuple):
     """What a step may change, by graph row."""
 
     keys: Floats
@@ -100,7 +100,7 @@ def is_due(learner: Learner) -> bool:
 
 
 @shared
-def learn(learner: Learner, trained: Floats, items: Items, rates: Rates, only_new: bool, work: Work) -> None:
+def learn(learner: Learner, trained: Floats, items: ItemKeys, rates: Rates, only_new: bool, work: Work) -> None:
     """Take a step on the waiting examples. With `only_new`, all that the version was trained on stays as it is."""
     _draw_negatives(learner, items.keys, work)
     _find_gradients(learner, items.keys, work)
@@ -150,7 +150,7 @@ def _scale(matrix: Floats, factor: float) -> None:
 
 
 @inlined
-def _descend(items: Items, item: int, factor: float, directions: Floats, row: int, rate: float) -> None:
+def _descend(items: ItemKeys, item: int, factor: float, directions: Floats, row: int, rate: float) -> None:
     """Adagrad with one sum an item, for the gradient `factor * directions[row]`."""
     if rate:
         items.squares[item] += factor * factor * dot(directions, row, directions, row) / directions.shape[1]

@@ -15,7 +15,7 @@ from ...storage.compute.arrays import Floats, Indexes, Ints, Mask
 from ...storage.compute.kernels import kernel
 from ...storage.feedback import TARGET
 from ..signals.popularity import SLOW
-from .window import Window
+from .window import TrainingWindow
 
 NEGATIVES = 1_024  # a catalogue that is no larger is taken whole
 LASTING = 0.3  # of an item's share of all events, which its popularity keeps
@@ -44,7 +44,7 @@ class Targets(NamedTuple):
 
 
 class Softmax:
-    def __init__(self, window: Window, random: np.random.Generator) -> None:
+    def __init__(self, window: TrainingWindow, random: np.random.Generator) -> None:
         edges, count, self._random = window.edges, len(window), random
         events, liked = np.bincount(edges.item), edges.role == TARGET
         periods = np.arange(count) * max(1, min(count // _PERIOD, _PERIODS, _CELLS // len(events))) // count

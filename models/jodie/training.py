@@ -25,7 +25,7 @@ from ..progress import Progress, silent
 from .cells import SCALE, Weights
 from .network import Network
 from .softmax import Softmax
-from .window import Window
+from .window import TrainingWindow
 
 STEPS, RUNS = 16, 64
 _REPEAT_WORTH = 0.3  # counting already predicts repeats well, so first-time pairs weigh more
@@ -48,7 +48,7 @@ class Tables(NamedTuple):
     squares: Floats  # Adagrad's sum for each
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     passes: float  # over the new events
     first_new: int = 0  # each pass also takes as many of the events before this one, if there are so many
     pace: float = 1.0  # multiplies the learning rates
@@ -56,7 +56,9 @@ class Plan(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, window: Window, weights: Weights, tables: Tables, device: torch.device, seed: int) -> None:
+    def __init__(
+        self, window: TrainingWindow, weights: Weights, tables: Tables, device: torch.device, seed: int
+    ) -> None:
         if (weights.scaling[SCALE] == 1).all():
             weights = weights._replace(scaling=window.fit_scaling(weights.scaling))
         window.describe(weights.scaling)
@@ -73,20 +75,20 @@ class Trainer:
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    def fit(self, plan: Plan, progress: Progress = silent) -> Weights:
-        window, batches = self._window, list(self._batches(plan))
+    def fit(self, schedule: Schedule, progress: Progress = silent) -> Weights:
+        window, batches = self._window, list(self._batches(schedule))
         optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.98), weight_decay=_DECAY, fused=True)
         untraced, warm_up = len(window), min(_WARM_UP, len(batches) / 10)
         with self._threads:
             for number, runs in enumerate(batches):
-                now = plan.pace * min(1.0, (number + 1) / warm_up, (1 - number / len(batches)) / _COOL_DOWN)
+                now = schedule.pace * min(1.0, (number + 1) / warm_up, (1 - number / len(batches)) / _COOL_DOWN)
                 if untraced >= len(window):
                     window.trace(self.network.weights(), self._tuned.cpu().numpy())
                     untraced = 0
                 untraced += runs.size
                 self._tuned *= 1 - _TUNING_DECAY * now * min(1.0, runs.size / len(window))
                 optimiser.zero_grad()
-                optimiser.param_groups[0]["lr"] = _RATE * now * plan.trust
+                optimiser.param_groups[0]["lr"] = _RATE * now * schedule.trust
                 self._step(runs, _TUNING_RATE * now)
                 optimiser.step()
                 progress("JODIE", (number + 1) / len(batches))
@@ -94,14 +96,14 @@ class Trainer:
         self._tables.squares[window.items] = self._squares.cpu().numpy()
         return self.network.weights()
 
-    def _batches(self, plan: Plan) -> Iterator[Ints]:
+    def _batches(self, schedule: Schedule) -> Iterator[Ints]:
         """Events [STEPS, runs]. Runs are cut at other places in each pass."""
-        by_user, is_new, passes = self._window.by_user, self._window.by_user >= plan.first_new, []
-        for _ in range(int(np.ceil(plan.passes))):
+        by_user, is_new, passes = self._window.by_user, self._window.by_user >= schedule.first_new, []
+        for _ in range(int(np.ceil(schedule.passes))):
             new, old = self._runs(by_user[is_new]), self._runs(by_user[~is_new])
             passes.append(self._random.permutation(np.vstack([new, old[: len(new)]])))
         runs = np.vstack(passes)
-        runs = runs[: max(1, int(len(runs) * plan.passes / len(passes)))]
+        runs = runs[: max(1, int(len(runs) * schedule.passes / len(passes)))]
         size = int(np.clip(len(runs) // _FEWEST_BATCHES, RUNS // 4, RUNS))
         for start in range(0, len(runs), size):
             yield np.ascontiguousarray(runs[start : start + size].T)

@@ -96,7 +96,7 @@ def _learn_from(weights: Weights, vectors: Vectors, learning: Learning, edges: E
         idle = edges.time[edge] - vectors.user_times[place]
         encode(weights, vectors.users[place], vectors.keys[last], idle, inputs)
         if online.is_due(learner):
-            items = online.Items(vectors.keys, vectors.squares, vectors.item_rows)
+            items = online.ItemKeys(vectors.keys, vectors.squares, vectors.item_rows)
             online.learn(learner, weights.predictor, items, learning.rates, only_new, learning.work)
 
 

@@ -24,7 +24,7 @@ class Predecessors(NamedTuple):
     last_rows: Ints  # the row of that item's vector just before this event
 
 
-class Window:
+class TrainingWindow:
     """Positive edges in time order. Their `edges` number users and items afresh, without gaps."""
 
     def __init__(self, edges: Edges, type_slots: Bytes, device: torch.device) -> None:

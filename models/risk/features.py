@@ -1,6 +1,7 @@
 """What the heads know about a user at a moment. Training and serving share this one definition.
 
-A row depends only on events up to the user's latest one, so it is the same whenever it is computed.
+A row depends only on events up to the user's latest one, so it is the same whenever it is computed. The exception is
+the static vector of an item that training has not seen, which is still being learned.
 """
 
 from typing import NamedTuple
@@ -63,7 +64,9 @@ class Histories(NamedTuple):
         by_user, by_item = (_Lists(each.spans, each.arena) for each in (self.by_user, self.by_item))
         project(version.jodie, projected, moments.at - self.edges.time[moments.latest])
         out[:, :_READ] = projected[:, :_READ]
-        out[:, _READ:FIRST_TYPE] = version.statics.tuned[vectors.item_rows[self.edges.item[moments.latest]], -_READ:]
+        rows = vectors.item_rows[items := self.edges.item[moments.latest]]
+        untrained = vectors.keys[items] - version.jodie.gain * vectors.items[items]
+        out[:, _READ:FIRST_TYPE] = np.where(rows[:, None] > 0, version.statics.tuned[rows], untrained)[:, -_READ:]
         _count(self.edges, by_user, by_item, vectors.type_slots, moments, out)
         return out
 

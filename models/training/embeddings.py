@@ -18,8 +18,8 @@ from ..jodie.clusters import cluster
 from ..jodie.conduct import Conduct
 from ..jodie.online import Rates
 from ..jodie.softmax import LASTING
-from ..jodie.training import Plan, Tables, Trainer
-from ..jodie.window import Window
+from ..jodie.training import Schedule, Tables, Trainer
+from ..jodie.window import TrainingWindow
 from ..progress import Progress
 from ..state.version import Version
 from ..static_embeddings import CTDNE_WIDTH, FIRST_SQUARE, StaticEmbeddings, hash_embeddings, rows_of
@@ -84,14 +84,14 @@ class Embedder:
         return self._version(stop, users, items)
 
     def _fit_jodie(self, numbers: Ints, trust: float, progress: Progress) -> None:
-        plan = Plan(min(_PASSES, _MOST_EVENTS / len(numbers)))
+        schedule = Schedule(min(_PASSES, _MOST_EVENTS / len(numbers)))
         if self._fitted:
             first_new = min(int(numbers.searchsorted(self._fitted)), len(numbers) - 1)
             passes = min(_CATCH_UP_PASSES, _CATCH_UP_EVENTS / (len(numbers) - first_new))
-            plan = Plan(passes, first_new, _CATCH_UP_PACE, trust)
-        window = Window(self._graph.edges.take(numbers), self._slots, self._device)
+            schedule = Schedule(passes, first_new, _CATCH_UP_PACE, trust)
+        window = TrainingWindow(self._graph.edges.take(numbers), self._slots, self._device)
         trainer = Trainer(window, self._weights, Tables(self._tuned, self._squares), self._device, self._seed)
-        self._weights = trainer.fit(plan, progress)
+        self._weights = trainer.fit(schedule, progress)
 
     def _fit_ctdne(self, edges: Edges, progress: Progress) -> tuple[Floats, Floats]:
         """The users' and the items' unit vectors by graph row."""

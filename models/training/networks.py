@@ -27,7 +27,12 @@ class NetworkFitter:
     """
 
     def __init__(
-        self, graph: Graph, configuration: TrainingConfiguration, seed: int, progress: Progress, live: Version | None
+        self,
+        graph: Graph,
+        configuration: TrainingConfiguration,
+        seed: int,
+        progress: Progress,
+        live: Version | None = None,
     ) -> None:
         self._graph, self._configuration, self._seed, self._progress = graph, configuration, seed, progress
         self._last = live

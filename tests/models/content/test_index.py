@@ -81,4 +81,4 @@ def test_an_item_that_training_has_not_seen_starts_from_the_vectors_of_its_words
     )
     state.shared.apply(Position(), Items([Item("a", "kettle")]))  # or the vector would depend on when it was read
     state.advance()
-    assert (state.jodie.vectors.statics[:3, :2] > 5).tolist() == [[False, False], [True, False], [False, True]]
+    assert (state.jodie.vectors.keys[:3, :2] > 5).tolist() == [[False, False], [True, False], [False, True]]

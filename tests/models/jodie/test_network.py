@@ -7,7 +7,7 @@ from streams import ledger_of
 
 from nextedge.models.jodie.cells import initial_weights
 from nextedge.models.jodie.network import Network
-from nextedge.models.jodie.window import Window
+from nextedge.models.jodie.window import TrainingWindow
 from nextedge.models.ranking.jodie_model import PREDICTED
 from nextedge.models.ranking.pipeline import Ranker
 from nextedge.models.ranking.query import Query
@@ -29,7 +29,7 @@ def world(request):
         values=random.normal(size=EVENTS).astype(np.float32),
         features=random.normal(size=(EVENTS, FEATURES)).astype(np.float32),
     )
-    window = Window(ledger.graph.edges.take(slice(EVENTS)), np.ones(1, np.uint8), torch.device("cpu"))
+    window = TrainingWindow(ledger.graph.edges.take(slice(EVENTS)), np.ones(1, np.uint8), torch.device("cpu"))
     weights = initial_weights(FEATURES, width)
     noisy = {name: random.normal(0, 0.4, part.shape).astype(np.float32) for name, part in weights._asdict().items()}
     weights = weights._replace(**noisy | {"scaling": window.fit_scaling(weights.scaling)})

@@ -116,7 +116,7 @@ def _learn(learner, trained, items, rates, work):
 def test_negatives_come_from_all_the_recent_examples():
     weights, work, drawn = initial_weights(), online.new_work(64), set()
     learner, rows = online.new_learner(weights), np.zeros(online.RECENT, np.int32)
-    items = online.Items(np.zeros((online.RECENT, 64), np.float32), np.ones(online.RECENT, np.float32), rows)
+    items = online.ItemKeys(np.zeros((online.RECENT, 64), np.float32), np.ones(online.RECENT, np.float32), rows)
     learner.recent[:] = range(online.RECENT)
     for seen in range(online.RECENT, 2 * online.RECENT, online.BLOCK):
         learner.tally[0] = seen
@@ -133,7 +133,7 @@ def test_a_step_follows_the_gradient_of_the_softmax():
         random.integers(40, size=online.BLOCK),
         random.integers(40, size=online.RECENT),
     )
-    items = online.Items(
+    items = online.ItemKeys(
         random.normal(0, 0.1, (40, 64)).astype(np.float32), np.full(40, 1e4, np.float32), np.zeros(40, np.int32)
     )
     keys, predictor = (torch.tensor(each, requires_grad=True) for each in (items.keys, learner.predictor))

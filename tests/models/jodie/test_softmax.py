@@ -6,11 +6,11 @@ import torch
 from streams import ledger_of
 
 from nextedge.models.jodie.softmax import Softmax
-from nextedge.models.jodie.window import Window
+from nextedge.models.jodie.window import TrainingWindow
 
 
 def softmax_over(users, items):
-    window = Window(ledger_of(users, items).graph.edges.take(slice(len(users))), np.ones(1, np.uint8), "cpu")
+    window = TrainingWindow(ledger_of(users, items).graph.edges.take(slice(len(users))), np.ones(1, np.uint8), "cpu")
     return window, Softmax(window, np.random.default_rng(0))
 
 

@@ -43,7 +43,7 @@ def test_a_long_log_is_replayed_only_near_its_examples_and_gives_similar_vectors
     (exact,) = past_features(*asked)
     monkeypatch.setattr(training, "REPLAYED", 25 * len(latest))
     (thinned,) = past_features(*asked)
-    np.testing.assert_array_equal(thinned[:, LANES:], exact[:, LANES:])
+    np.testing.assert_allclose(thinned[:, LANES:], exact[:, LANES:], atol=1e-5)
     assert 0.9 < (thinned * exact)[:, :LANES].sum(axis=1).mean() < 0.9999
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from streams import ledger_of
 
 from nextedge.models.jodie.cells import context_length, initial_weights
-from nextedge.models.jodie.window import Window
+from nextedge.models.jodie.window import TrainingWindow
 from nextedge.models.ranking.pipeline import Ranker
 from nextedge.models.ranking.query import Query
 from nextedge.models.ranking.scorer import ROWS
@@ -35,7 +35,7 @@ def test_cells_stored_without_gates_give_the_vectors_and_scores_that_they_did():
     state = State.of(ledger, Version.from_tensors(tensors | {"facts": facts}))
     state.advance()
 
-    window = Window(graph.edges.take(slice(200)), np.ones(1, np.uint8), "cpu")
+    window = TrainingWindow(graph.edges.take(slice(200)), np.ones(1, np.uint8), "cpu")
     window.describe(scaling)
     users, items, tuned = np.zeros((5, 64)), np.zeros((9, 64)), statics["tuned"][state.jodie.vectors.item_rows]
     for user, item, context in zip(window.edges.user, window.edges.item, window.contexts, strict=True):

@@ -13,6 +13,7 @@ from nextedge.models.ranking.retrieval import RetrievalSource
 from nextedge.models.ranking.scorer import linear_weights
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
+from nextedge.models.training.embeddings import CONDUCT
 from nextedge.models.training.gate import judge, significantly_worse
 from nextedge.models.training.lineage import LogSummary
 from nextedge.models.training.pipeline import TooFewEventsError, train
@@ -78,7 +79,7 @@ def test_noise_rarely_blocks_a_version():
 
 def test_embeddings_that_hurt_are_left_out_of_the_ranking(planted):
     ledger, good = planted
-    good = replace(good, spares={"": linear_weights(pair_count=1.0)})
+    good = replace(good, ranker=linear_weights(jodie=1.0), conduct=CONDUCT, spares={"": linear_weights(pair_count=1.0)})
     misled = replace(good, ranker=linear_weights(jodie=-1.0))
     verdicts = [judge(State.of(ledger, each, 7_000), Version(), 7_000, 8_000, silent) for each in (good, misled)]
     plain = Version.from_tensors(verdicts[1].version.tensors())

@@ -12,7 +12,7 @@ from nextedge.models.ranking.retrieval import RetrievalSource
 from nextedge.models.ranking.scorer import ROWS
 from nextedge.models.state.state import State
 from nextedge.models.state.version import Version
-from nextedge.models.static_embeddings import NEIGHBOURS, StaticEmbeddings, no_static_embeddings
+from nextedge.models.static_embeddings import NEIGHBOURS, no_static_embeddings
 from nextedge.models.training.networks import NetworkFitter
 from nextedge.storage.ids import digests
 
@@ -24,7 +24,15 @@ def embedded(items):
     keys, empty = np.sort(digests([f"i{item}" for item in items])), no_static_embeddings()
     vectors = np.zeros((len(keys) + 1, 64), np.float32)
     neighbours = np.zeros((len(vectors), NEIGHBOURS), np.int32)
-    return Version(statics=StaticEmbeddings(empty.user_digests, keys, empty.users, vectors, vectors, neighbours))
+    return Version(
+        statics=empty._replace(
+            item_digests=keys,
+            items=vectors,
+            tuned=vectors,
+            squares=np.ones(len(vectors), np.float32),
+            neighbours=neighbours,
+        )
+    )
 
 
 def ring(start, length):
