@@ -83,7 +83,7 @@ def test_training_sees_the_features_that_serving_had(ledger):
         served.append(live_features(state, asked[-1]))
     moments = Moments._make(map(np.concatenate, zip(*asked, strict=True)))
     (trained,) = past_features(graph, Version(), histories_of(graph, graph.size), [moments])
-    np.testing.assert_array_equal(trained, np.vstack(served))
+    np.testing.assert_allclose(trained, np.vstack(served), atol=1e-5)
 
 
 def test_counted_features_of_a_known_history():

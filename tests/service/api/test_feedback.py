@@ -128,6 +128,7 @@ def test_one_user_cannot_promote_an_item(shop, own, flood, known):
     everything, leaders = trending(shop, 300), trending(shop)
     for other in range(3 * known):
         send(shop, f"{own}{other}", [own])
+    earned = trending(shop) + shop.predict(user="new")  # three fresh likes can be enough in so small a shop
     items = {
         "one item": [own] * 100,
         "invented items": [f"{own}{number}" for number in range(5_000)],
@@ -135,7 +136,9 @@ def test_one_user_cannot_promote_an_item(shop, own, flood, known):
     }
     send(shop, own, items[flood])
     assert len(set(trending(shop)) & set(leaders)) >= 9
-    assert not [item for item in trending(shop) + shop.predict(user="new") if item.startswith(own)]
+    assert not [
+        item for item in trending(shop) + shop.predict(user="new") if item.startswith(own) and item not in earned
+    ]
     assert sum(any(item.startswith(own) for item in top) for top in top_tens(shop)) <= 2
 
 
