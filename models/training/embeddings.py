@@ -49,6 +49,7 @@ class Embedder:
         self._tuned = np.zeros((len(graph.items), self._weights.width), np.float32)
         self._squares = np.full(len(graph.items), FIRST_SQUARE, np.float32)
         self._ctdne: Embedding | None = None
+        self._units = np.zeros((len(graph.items) + len(graph.users), CTDNE_WIDTH), np.float32)  # its vectors, centred
         self._fitted = 0  # edges
         if live:
             self._start_from(live, stop)
@@ -58,8 +59,8 @@ class Embedder:
         items = rows_of(statics.item_digests, graph.items.digests)
         users = rows_of(statics.user_digests, graph.users.digests)
         self._tuned, self._squares = statics.tuned[items], statics.squares[items]
-        vectors = np.vstack([statics.items[items], statics.users[users]])
-        self._ctdne = Embedding(vectors, np.zeros_like(vectors))
+        self._units = np.vstack([statics.items[items], statics.users[users]])
+        self._ctdne = Embedding(self._units, np.zeros_like(self._units))
         self._fitted = int(graph.edges.time[:stop].searchsorted(live.until, "right"))
 
     def fit(self, stop: int, progress: Progress, last: bool = False) -> Version:
@@ -110,11 +111,9 @@ class Embedder:
         sources, targets, nodes = edges.user[liked] + count, edges.item[liked], count + len(graph.users)
         self._ctdne = embed(sources, targets, edges.time[liked], nodes, options, start=self._ctdne, progress=progress)
         walked = np.bincount(np.append(sources, targets), minlength=nodes) > 0
-        vectors = np.zeros_like(self._ctdne.vectors)
-        for side in (np.arange(nodes) < count, np.arange(nodes) >= count):
-            for rows in (side & walked, side & ~walked):  # those that were not walked have missed this fit's drift
-                vectors[rows] = _centred(self._ctdne.vectors[rows])
-        return vectors[count:], vectors[:count]
+        for side in (np.arange(nodes) < count, np.arange(nodes) >= count):  # others have missed this fit's drift
+            self._units[side & walked] = _centred(self._ctdne.vectors[side & walked])
+        return self._units[count:], self._units[:count]
 
     def _version(self, stop: int, users: Floats, items: Floats) -> Version:
         graph = self._graph
