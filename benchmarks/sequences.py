@@ -11,7 +11,7 @@ import numpy as np
 
 from nextedge.models.evaluation.queries import ask, at_own_time
 from nextedge.models.evaluation.stream import cuts
-from nextedge.models.graphnets.history.histories import Histories
+from nextedge.models.graphnets.history.histories import TrainingHistories
 from nextedge.models.graphnets.history.kinds import TrainingConfiguration
 from nextedge.models.ranking.pipeline import Ranker
 from nextedge.models.ranking.sequences import Method, predict_sequence
@@ -25,7 +25,7 @@ N, SAMPLE = 3, 2_000
 
 def futures(graph, start, stop):
     """A sample of the edges in this range, in order, and for each the N items of its user from there on."""
-    histories = Histories(graph.edges.user[start:stop], graph.edges.item[start:stop])
+    histories = TrainingHistories(graph.edges.user[start:stop], graph.edges.item[start:stop])
     items = histories.around(histories.times.argsort(), 0, N - 1)
     chosen = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(items[:, -1] >= 0))[:SAMPLE])
     return start + chosen, items[chosen]

@@ -112,7 +112,7 @@ def _training_row(seconds: float, data: Path) -> Row:
 
 def _retraining_row(name: str, events: pl.DataFrame, store: Path, first: float) -> Row:
     """The new events are the last 10,000 again, as if they had come later."""
-    recent = events.select("user", "item", "timestamp").tail(10_000)
+    recent = events.select("user", "item", "timestamp", "type", "value").tail(10_000)
     later = recent.with_columns(pl.col("timestamp") + (recent["timestamp"][-1] - recent["timestamp"][0] + 1))
     later.write_csv(store.with_suffix(".csv"))
     run("import", store.with_suffix(".csv"), store=store)
