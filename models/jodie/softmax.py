@@ -34,7 +34,6 @@ class Negatives(NamedTuple):
 class Targets(NamedTuple):
     """For each of a window's events."""
 
-    items: Ints
     periods: Ints
     offsets: Floats  # the log popularity of its own item, without this event
     novel: Mask  # whether it is its user's first on that item
@@ -55,7 +54,7 @@ class Softmax:
         offsets = np.log(np.maximum(self._popularity[periods, edges.item] - 1, np.float32(0.01)))
         depths = (places - edges.user[window.by_user].searchsorted(edges.user)).astype(np.int32)
         earlier = edges.item[window.by_user]
-        self.targets = Targets(edges.item, periods.astype(np.int32), offsets, novel, places, earlier, depths)
+        self.targets = Targets(periods.astype(np.int32), offsets, novel, places, earlier, depths)
 
     def draw(self) -> Negatives:
         """Systematic sampling, which takes no item twice."""
@@ -79,7 +78,7 @@ class Softmax:
         """A number whose gradients are those of the events' cross-entropies, summed with the weights `worth`.
 
         `keys` are the vectors of their own items, and `wrong` of the negatives. The logits are made a few rows at a
-        time and never kept, which takes half as long as under autograd.
+        time and never kept, so that they stay in the cache.
         """
         right = (predicted * keys).sum(1)
         queries, columns = predicted.detach(), torch.nn.functional.pad(wrong.detach(), (0, 0, 1, 0))

@@ -29,10 +29,8 @@ from .window import TrainingWindow
 
 STEPS, RUNS = 16, 64
 _REPEAT_WORTH = 0.3  # counting already predicts repeats well, so first-time pairs weigh more
-_DROPOUTS, _EVENTS_PER_ITEM = (
-    (0.35, 0.1),
-    (12, 100),
-)  # the fewer events items have, the sooner they are learned by heart
+# The fewer events items have, the sooner they are learned by heart.
+_DROPOUTS, _EVENTS_PER_ITEM = (0.35, 0.1), (12, 100)
 _RATE, _DECAY = 0.004, 0.05  # AdamW's, for the cells and the predictor
 _TUNING_RATE, _TUNING_DECAY = 0.05, 0.08  # Adagrad's for the items' vectors, and what they lose in a pass
 _WARM_UP, _COOL_DOWN = 20, 2 / 3  # batches; the share of all over which the rates fall to zero
